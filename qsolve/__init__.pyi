@@ -1,0 +1,9 @@
+from . import hhl as hhl
+from . import qubo as qubo
+from .hhl.svc import HHLSVC as HHLSVC
+from .kernels import Kernel as Kernel
+from .least_squares import LeastSquaresSVC as LeastSquaresSVC
+from .ledger import BudgetError as BudgetError
+from .ledger import Ledger as Ledger
+from .machine import KernelMachine as KernelMachine
+from .qubo.svc import AnnealingSVC as AnnealingSVC

@@ -1,0 +1,112 @@
+"""What every weighted SVM here shares: validation, weights, class pairs and prediction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import combinations
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from qsolve.kernels import Array, Kernel
+from qsolve.machine import Expansion, KernelMachine
+
+
+class PairFit(NamedTuple):
+    """A solver's answer for one pair of classes.
+
+    Attributes:
+        coefficients: Signed multipliers, one a row, (m,).
+        record: The solver's own account of the solve.
+    """
+
+    coefficients: Array
+    intercept: float
+    rounds: int
+    record: Any
+
+
+def weigh_rows(y: Array, sample_weight: ArrayLike | None, class_weight: Any) -> tuple[Array, Array, Array]:
+    """Return the classes that have weight, each row's index among them (−1 if none), and its weight."""
+    check_classification_targets(y)
+    weights = np.ones(len(y))
+    if sample_weight is not None:
+        weights = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else np.asarray(sample_weight)
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != y.shape:
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(y)} rows.")
+    if class_weight is not None and (weights > 0).any():
+        kept = weights > 0
+        present, codes = np.unique(y[kept], return_inverse=True)
+        factors = compute_class_weight(class_weight, classes=present, y=y[kept], sample_weight=weights[kept])
+        weights = weights.copy()
+        weights[kept] *= factors[codes]
+    if (weights < 0).any():
+        raise ValueError("Weights must not be negative.")
+    if not weights.any():
+        raise ValueError("Every weight is zero. At least two classes need a positive weight.")
+    classes = np.unique(y[weights > 0])
+    if len(classes) < 2:
+        raise ValueError(f"The rows with weight hold only one class, {classes[0]}. An SVM needs two.")
+    return classes, np.where(weights > 0, np.searchsorted(classes, y), -1), weights
+
+
+class PairwiseSVC(ClassifierMixin, BaseEstimator, ABC):
+    """A one-vs-one weighted SVM. A subclass stores its parameters and solves one pair.
+
+    Attributes:
+        loss: "hinge" or "squared": the loss that the solver minimises, which a coreset must match.
+        machine_: The fitted `KernelMachine`.
+        records_: The solver's record for each pair of classes.
+        n_iter_: The rounds used, by the pair that needed most.
+    """
+
+    loss: ClassVar[str]
+    C: float
+    class_weight: Any
+    random_state: Any
+
+    @abstractmethod
+    def _solve(self, gram: Array, y: Array, upper: Array, seed: int) -> PairFit:
+        """Solve one pair from its Gram matrix, (m, m), labels ±1, (m,), and C·weight > 0, (m,)."""
+
+    def plan(self, sizes: Sequence[int]) -> None:
+        """Refuse, before anything is solved or paid for, pairs with these numbers of rows."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit every pair of classes. A row of weight w counts as w copies of it."""
+        rows, labels = validate_data(self, X, y, dtype=float)
+        if not isinstance(self.C, Real) or not 0 < self.C < np.inf:
+            raise ValueError(f"C must be a positive number, not {self.C!r}.")
+        classes, codes, weights = weigh_rows(labels, sample_weight, self.class_weight)
+        kernel = Kernel.of(self, rows, weights)
+        pairs = list(combinations(range(len(classes)), 2))
+        members = [np.flatnonzero(np.isin(codes, pair)) for pair in pairs]
+        self.plan([len(member) for member in members])
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=len(pairs))
+        fits = [
+            self._solve(kernel(rows[i]), np.where(codes[i] == b, 1.0, -1.0), self.C * weights[i], int(seed))
+            for (_, b), i, seed in zip(pairs, members, seeds, strict=True)
+        ]
+        expansions = [Expansion(rows[i], *fit[:2]) for i, fit in zip(members, fits, strict=True)]
+        self.classes_ = classes
+        self.machine_ = KernelMachine.from_pairs(kernel, classes, expansions)
+        self.records_ = [fit.record for fit in fits]
+        self.n_iter_ = max(fit.rounds for fit in fits)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return decision values, (n,), for two classes, and scores, (n, classes), for more."""
+        check_is_fitted(self)
+        return self.machine_.decision_function(validate_data(self, X, reset=False))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return each row's class."""
+        check_is_fitted(self)
+        return self.machine_.predict(validate_data(self, X, reset=False))

@@ -1,0 +1,75 @@
+"""Kernels, in NumPy, under scikit-learn's names and formulas."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+KERNELS = ("linear", "poly", "rbf")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`a·b` (linear), `(gamma a·b + coef0)^degree` (poly) or `exp(−gamma |a − b|²)` (rbf)."""
+
+    name: str = "rbf"
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.name not in KERNELS:
+            raise ValueError(f"Unknown kernel {self.name!r}. Choose one of {', '.join(KERNELS)}.")
+        if not isinstance(self.gamma, Real) or not 0 < self.gamma < np.inf:
+            raise ValueError(f"gamma must be a positive number, 'scale' or 'auto', not {self.gamma!r}.")
+        if not isinstance(self.degree, Integral) or self.degree < 1:
+            raise ValueError(f"degree must be a whole number of 1 or more, not {self.degree!r}.")
+
+    @classmethod
+    def of(cls, estimator: Any, X: Array, weights: Array | None = None) -> Self:
+        """Return the kernel that an SVC-like estimator names, with `gamma` resolved on the rows X, (n, d).
+
+        "scale" counts a row of weight w as w copies of it.
+        """
+        gamma = estimator.gamma
+        if gamma == "auto":
+            gamma = 1 / X.shape[1]
+        elif gamma == "scale":
+            variance = _variance(X, np.ones(len(X)) if weights is None else weights)
+            gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        return cls(estimator.kernel, gamma, estimator.degree, estimator.coef0)
+
+    def __call__(self, A: Array, B: Array | None = None) -> Array:
+        """Return the Gram matrix, (a, b), of the rows of A, (a, d), and B, (b, d), which defaults to A."""
+        A = np.asarray(A, dtype=float)
+        B = A if B is None else np.asarray(B, dtype=float)
+        if self.name != "rbf" or not len(B):
+            return self._of_products(A @ B.T)
+        centre = B.mean(axis=0)  # keeps the expansion of |a − b|² exact for data far from the origin
+        A, B = A - centre, B - centre
+        left = np.column_stack([2 * A, -_squares(A), np.ones(len(A))])
+        right = np.column_stack([B, np.ones(len(B)), -_squares(B)])
+        exponent = left @ (self.gamma * right.T)
+        return np.exp(exponent, out=exponent)
+
+    def diagonal(self, A: Array) -> Array:
+        """Return k(a, a) for each row of A."""
+        return np.ones(len(A)) if self.name == "rbf" else self._of_products(_squares(np.asarray(A, float)))
+
+    def _of_products(self, products: Array) -> Array:
+        return (self.gamma * products + self.coef0) ** self.degree if self.name == "poly" else products
+
+
+def _squares(A: Array) -> Array:
+    return np.einsum("ij,ij->i", A, A)
+
+
+def _variance(X: Array, weights: Array) -> float:
+    """Return the variance of all of X's entries, a block of rows at a time, so X may be memory-mapped."""
+    blocks = [slice(start, start + 65536) for start in range(0, len(X), 65536)]
+    total = weights.sum() * X.shape[1]
+    mean = sum((weights[block] @ X[block]).sum() for block in blocks) / total
+    return float(sum(weights[block] @ _squares(X[block] - mean) for block in blocks) / total)

@@ -1,0 +1,119 @@
+"""A fitted kernel machine: one-vs-one voting, prediction and its file format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from qsolve.kernels import Array, Kernel
+from qsolve.storage import PathLike, read_archive, write_archive
+
+FORMAT, VERSION = "kernel machine", 1
+BLOCK = 2**18  # kernel entries held at once: small enough to stay in the processor's cache
+
+
+class Expansion(NamedTuple):
+    """One pair's decision function, Σ coefficients[i]·k(vectors[i], x) + intercept."""
+
+    vectors: Array
+    coefficients: Array
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMachine:
+    """One decision function for each pair of classes, positive for the pair's second class.
+
+    Attributes:
+        classes: Sorted labels, (k,). Pairs come in the order of `itertools.combinations`.
+        vectors: The distinct support vectors of all pairs, (s, d).
+        coefficients: Each vector's signed multiplier in each pair, (s, pairs).
+        intercepts: Each pair's offset, (pairs,).
+    """
+
+    kernel: Kernel
+    classes: Array
+    vectors: Array
+    coefficients: Array
+    intercepts: Array
+
+    @classmethod
+    def from_pairs(cls, kernel: Kernel, classes: Array, pairs: Sequence[Expansion]) -> Self:
+        """Join the pairs' expansions, keeping each support vector once."""
+        values = np.concatenate([pair.coefficients for pair in pairs])
+        owners = np.repeat(np.arange(len(pairs)), [len(pair.coefficients) for pair in pairs])
+        used = values != 0
+        stacked = np.concatenate([pair.vectors for pair in pairs], dtype=float)
+        vectors, slots = np.unique(stacked[used], axis=0, return_inverse=True)
+        coefficients = np.zeros((len(vectors), len(pairs)))
+        np.add.at(coefficients, (slots.ravel(), owners[used]), values[used])
+        return cls(kernel, classes, vectors, coefficients, np.array([pair.intercept for pair in pairs]))
+
+    def pair_decisions(self, X: Array) -> Array:
+        """Return every pair's decision value for each row of X, (n, pairs)."""
+        return np.concatenate([self._decide(block) for block in self._blocks(X)])
+
+    def decision_function(self, X: Array) -> Array:
+        """Return the decision values, (n,), for two classes, and `scores`, (n, k), for more."""
+        if len(self.classes) == 2:
+            return self.pair_decisions(X)[:, 0]
+        return np.concatenate([scores(self._decide(block), len(self.classes)) for block in self._blocks(X)])
+
+    def predict(self, X: Array) -> Array:
+        """Return the class with the most votes for each row of X. As in libsvm, the first wins a tie."""
+        count = len(self.classes)
+        winners = [votes(self._decide(block), count).argmax(axis=1) for block in self._blocks(X)]
+        return self.classes[np.concatenate(winners)]
+
+    def to_archive(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return a JSON header and plain arrays that hold the whole machine."""
+        k = self.kernel
+        kernel = {"name": k.name, "gamma": float(k.gamma), "degree": int(k.degree), "coef0": float(k.coef0)}
+        return {"kernel": kernel}, {
+            "classes": np.array(self.classes.tolist()) if self.classes.dtype == object else self.classes,
+            "vectors": self.vectors,
+            "coefficients": self.coefficients,
+            "intercepts": self.intercepts,
+        }
+
+    @classmethod
+    def from_archive(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Invert `to_archive`. Other entries are ignored, so a larger archive may embed a machine."""
+        names = ("classes", "vectors", "coefficients", "intercepts")
+        return cls(Kernel(**header["kernel"]), *(arrays[name] for name in names))
+
+    def save(self, path: PathLike) -> None:
+        """Write the machine to `path`, atomically."""
+        write_archive(path, FORMAT, VERSION, *self.to_archive())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a machine that `save` wrote."""
+        return cls.from_archive(*read_archive(path, FORMAT, VERSION))
+
+    def _blocks(self, X: Array) -> list[Array]:
+        step = max(256, BLOCK // max(self.coefficients.shape))
+        return [X[start : start + step] for start in range(0, max(len(X), 1), step)]
+
+    def _decide(self, X: Array) -> Array:
+        return self.kernel(X, self.vectors) @ self.coefficients + self.intercepts
+
+
+def votes(decisions: Array, count: int) -> Array:
+    """Return the pairs that each of `count` classes wins, (n, count), from `decisions`, (n, pairs)."""
+    sides = _sides(count)
+    return (decisions > 0) @ sides + (sides < 0).sum(axis=0)
+
+
+def scores(decisions: Array, count: int) -> Array:
+    """Return the votes plus a fraction that grows with confidence but never changes the winner."""
+    margin = decisions @ _sides(count)
+    confidence = 0.5 + 0.49 * margin / (1 + np.abs(margin))
+    return votes(decisions, count) + (np.arange(count)[::-1] + confidence) / count
+
+
+def _sides(count: int) -> Array:
+    """Return −1 at each pair's first class and +1 at its second, (pairs, count)."""
+    first, second = np.triu_indices(count, 1)
+    return np.eye(count)[second] - np.eye(count)[first]
