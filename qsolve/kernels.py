@@ -45,26 +45,21 @@ class Kernel:
     def __call__(self, A: Array, B: Array | None = None) -> Array:
         """Return the Gram matrix, (a, b), of the rows of A, (a, d), and B, (b, d), which defaults to A."""
         A = np.asarray(A, dtype=float)
-        B = A if B is None else np.asarray(B, dtype=float)
+        return self.evaluate(A, A if B is None else np.asarray(B, dtype=float), np)
+
+    def evaluate(self, A: Any, B: Any, xp: Any) -> Any:
+        """Return the Gram matrix of two arrays of the NumPy-like library `xp`, on their own device."""
         if self.name != "rbf" or not len(B):
             return self._of_products(A @ B.T)
-        centre = B.mean(axis=0)  # keeps the expansion of |a − b|² exact for data far from the origin
+        centre = B.mean(0)  # keeps the expansion of |a − b|² exact for data far from the origin
         A, B = A - centre, B - centre
-        left = np.column_stack([2 * A, -_squares(A), np.ones(len(A))])
-        right = np.column_stack([B, np.ones(len(B)), -_squares(B)])
+        a, b = xp.einsum("ij,ij->i", A, A), xp.einsum("ij,ij->i", B, B)
+        left, right = xp.column_stack([2 * A, -a, xp.ones_like(a)]), xp.column_stack([B, xp.ones_like(b), -b])
         exponent = left @ (self.gamma * right.T)
-        return np.exp(exponent, out=exponent)
-
-    def diagonal(self, A: Array) -> Array:
-        """Return k(a, a) for each row of A."""
-        return np.ones(len(A)) if self.name == "rbf" else self._of_products(_squares(np.asarray(A, float)))
+        return xp.exp(exponent, out=exponent)
 
     def _of_products(self, products: Array) -> Array:
         return (self.gamma * products + self.coef0) ** self.degree if self.name == "poly" else products
-
-
-def _squares(A: Array) -> Array:
-    return np.einsum("ij,ij->i", A, A)
 
 
 def _variance(X: Array, weights: Array) -> float:
@@ -72,4 +67,4 @@ def _variance(X: Array, weights: Array) -> float:
     blocks = [slice(start, start + 65536) for start in range(0, len(X), 65536)]
     total = weights.sum() * X.shape[1]
     mean = sum((weights[block] @ X[block]).sum() for block in blocks) / total
-    return float(sum(weights[block] @ _squares(X[block] - mean) for block in blocks) / total)
+    return float(sum((weights[block] @ (X[block] - mean) ** 2).sum() for block in blocks) / total)
