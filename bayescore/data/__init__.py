@@ -1,0 +1,1 @@
+"""Labelled scenes and tables, their splits, and the features fitted on them."""

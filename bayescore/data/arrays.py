@@ -1,0 +1,173 @@
+"""Scenes and label images in NumPy and MATLAB files."""
+
+import math
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from bayescore.data.files import parsing
+from bayescore.data.scene import Scene, Window
+from qsolve.kernels import Array
+
+SUFFIXES = (".npy", ".npz", ".mat")
+MAX_WHOLE_BYTES = 2**32  # of an array in a format that cannot be read in part
+MATLAB_TYPES = {"double", "single", "logical"} | {
+    f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+class Entry(NamedTuple):
+    """One array of real numbers in a file, as its header describes it.
+
+    Attributes:
+        fortran: Whether the first axis varies fastest.
+        chunks: How much of each axis is compressed together, if the array is stored in chunks.
+        format: "npy", "npz", "v5" or "v7.3".
+    """
+
+    shape: tuple[int, ...]
+    fortran: bool
+    itemsize: int
+    format: str
+    chunks: tuple[int, ...] | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class ArrayScene(Scene):
+    """The array `key` of a NumPy or MATLAB file."""
+
+    key: str
+    entry: Entry
+
+    def stored(self, windows: Iterable[Window], bands: Sequence[int]) -> Iterator[tuple[Array, None]]:
+        path = self.files[0]
+        with parsing(path, "an array"), _slicer(path, self.key, self.entry.format) as cut:
+            for window in windows:
+                if len(self.entry.shape) == 2:
+                    yield cut(window)[None], None
+                else:
+                    index = (*window[: self.axis], slice(None), *window[self.axis :])
+                    cube = np.moveaxis(cut(index), self.axis, 0)
+                    yield cube if list(bands) == list(range(self.bands)) else cube[list(bands)], None
+
+
+def open_array(
+    path: Path, key: str | None, option: str, axis_of: Callable[[tuple[int, ...]], int | None], flat: bool
+) -> ArrayScene:
+    """Describe the array `key`, or else the only one that fits.
+
+    Args:
+        option: What the user sets to choose an array.
+        axis_of: Gives the band axis of a shape that suits the caller, and None for one that does not.
+        flat: Whether an image of one band is wanted, rather than a cube.
+    """
+    with parsing(path, "a MATLAB file" if path.suffix.lower() == ".mat" else "a NumPy file of numbers"):
+        entries = _entries(path)
+    shapes = {name: entry.shape for name, entry in entries.items()}
+    images = [name for name, shape in shapes.items() if len(shape) in (2, 3) and min(shape[:2]) > 0]
+    if key is None:
+        kind = [name for name in images if (sum(n > 1 for n in shapes[name]) == 3) != flat]
+        kind = kind or [name for name in images if len(shapes[name]) == 3 or len(images) == 1]
+        fitting = [name for name in kind if axis_of(shapes[name]) is not None] or kind
+    else:
+        fitting = [key] if key in images else []
+    if len(fitting) != 1:
+        held = ", ".join(f"{name} ({'×'.join(map(str, shapes[name]))})" for name in fitting or shapes)
+        wanted = "rows×columns" if flat else "rows×columns×bands"
+        if fitting:
+            raise ValueError(f"{path.name} holds several arrays that could be meant: {held}. Set {option}.")
+        named = "" if key is None else f" called {key!r}"
+        raise ValueError(f"{path.name} has no {wanted} array{named}. It holds {held or 'no real numbers'}.")
+
+    key, entry = fitting[0], entries[fitting[0]]
+    axis = axis_of(entry.shape)
+    axis = 2 if axis is None else axis
+    rows, columns = (n for i, n in enumerate(entry.shape) if i != axis)
+    high, wide = (rows, 1) if entry.fortran else (1, columns)
+    if entry.chunks:
+        high, wide = (n for i, n in enumerate(entry.chunks) if i != axis)
+    scene = ArrayScene(
+        name=path.name,
+        shape=(rows, columns),
+        bands=(*entry.shape, 1)[axis],
+        block=(high, wide),
+        files=[path],
+        axis=axis,
+        key=key,
+        entry=entry,
+    )
+    if entry.format in ("npz", "v5") and (size := math.prod(entry.shape) * entry.itemsize) > MAX_WHOLE_BYTES:
+        raise ValueError(
+            f"{path.name} can only be read whole, and its {size / 2**30:.1f} GiB are past the limit of "
+            f"{MAX_WHOLE_BYTES // 2**30} GiB. Save it as .npy, MATLAB v7.3, GeoTIFF or ENVI."
+        )
+    return scene
+
+
+def _entries(path: Path) -> dict[str, Entry]:
+    """List a file's arrays from their headers alone."""
+    if path.suffix.lower() == ".npy":
+        with path.open("rb") as file:
+            return _numpy_entry(path.stem, file, "npy")
+    entries: dict[str, Entry] = {}
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as file:
+                    entries |= _numpy_entry(member.removesuffix(".npy"), file, "npz")
+        return entries
+
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        from scipy.io import whosmat
+
+        return {
+            name: Entry(shape, True, 1 if kind == "logical" else np.dtype(kind).itemsize, "v5")
+            for name, shape, kind in whosmat(path)
+            if kind in MATLAB_TYPES
+        }
+    with h5py.File(path) as file:
+        for name in file:
+            item = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+            if isinstance(item, h5py.Dataset) and item.dtype.kind in "biuf":
+                shape = item.shape[::-1]  # MATLAB's axes, which HDF5 lists backwards
+                entries[name] = Entry(
+                    shape, True, item.dtype.itemsize, "v7.3", item.chunks and item.chunks[::-1]
+                )
+    return entries
+
+
+def _numpy_entry(name: str, file: IO[bytes], kind: str) -> dict[str, Entry]:
+    npy = np.lib.format
+    header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran, dtype = header(file)
+    return {name: Entry(shape, fortran, dtype.itemsize, kind)} if dtype.kind in "biuf" else {}
+
+
+@contextmanager
+def _slicer(path: Path, key: str, kind: str) -> Iterator[Callable[[Any], Array]]:
+    """Yield a function from a tuple of slices to that part of the array."""
+    if kind == "npy":  # mapped anew each time, so that the pages read so far do not stay resident
+        yield lambda index: np.asarray(np.load(path, mmap_mode="r")[index])
+    elif kind == "v7.3":
+        import h5py
+
+        with h5py.File(path) as file:
+            yield lambda index: file[key][index[::-1]].T
+    else:
+        if kind == "npz":
+            with path.open("rb") as stream, np.load(stream) as archive:
+                whole = archive[key]
+        else:
+            from scipy.io import loadmat
+
+            whole = loadmat(path, variable_names=[key])[key]
+        if whole.dtype.kind == "c":
+            raise ValueError("its numbers are complex")
+        yield whole.__getitem__

@@ -1,0 +1,197 @@
+"""From a scene and its label image to labelled pixels."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayescore.data.arrays import SUFFIXES, open_array
+from bayescore.data.dataset import Bands, Dataset, Label, choose_classes, listing
+from bayescore.data.files import local_file
+from bayescore.data.scene import Scene, Window
+from qsolve.kernels import Array
+from qsolve.storage import PathLike
+
+MAX_LABEL = 65_535  # the most that a GeoTIFF's colour table holds
+MAX_LABELLED_VALUES = 2**29
+GRID_TOLERANCE = 0.05  # of a pixel
+
+
+def open_scene(
+    paths: PathLike | Sequence[PathLike],
+    key: str | None = None,
+    *,
+    option: str = "data.key",
+    shape: tuple[int, int] | None = None,
+    bands: int | None = None,
+    axis: int = 2,
+) -> Scene:
+    """Describe the scene in one file, or in several that share a grid, without reading its pixels.
+
+    Args:
+        key: The array's name in a MATLAB or .npz file, and `option` what the user sets to give it.
+        shape, bands: What is known of the scene. It finds the array, and whether its bands come first.
+        axis: The band axis to prefer, 0 or 2.
+    """
+    files = [local_file(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+    if not files:
+        raise ValueError("The list of the scene's files is empty.")
+    if not any(file.suffix.lower() in SUFFIXES for file in files):
+        from bayescore.data.rasters import open_rasters
+
+        return open_rasters(files)
+    if len(files) > 1:
+        raise ValueError("A list of files must hold GeoTIFF or ENVI bands. Stack arrays into one cube.")
+
+    def axis_of(found: tuple[int, ...]) -> int | None:
+        sizes = (*found, 1)
+        for band_axis in (axis, 2 - axis) if len(found) == 3 else (2,):
+            grid = sizes[:2] if band_axis else sizes[1:3]
+            if shape in (None, grid) and bands in (None, sizes[band_axis]):
+                return band_axis
+        return None
+
+    return open_array(files[0], key, option, axis_of, flat=bands == 1)
+
+
+def read_layer(layer: Scene) -> Array:
+    """Return an image of labels or a mask as stored, (rows, columns), with 0 where it has no data."""
+    if layer.bands != 1:
+        raise ValueError(
+            f"{layer.name} has {layer.bands} bands. Labels and masks need one, of whole numbers."
+        )
+    layer.scales = layer.offsets = None
+    image, windows = np.zeros(layer.shape, np.uint16), layer.windows()
+    negative = 0
+    for window, values in zip(windows, layer.spectra(windows, [0]), strict=True):
+        values = np.nan_to_num(values, copy=False).reshape(image[window].shape)
+        if (wrong := (values != np.round(values)) | (values > MAX_LABEL)).any():
+            row, column = np.argwhere(wrong)[0] + [window[0].start + 1, window[1].start + 1]
+            raise ValueError(
+                f"{layer.name} holds {values[wrong][0]:g} at row {row}, column {column}. Labels and masks are "
+                f"whole numbers up to {MAX_LABEL:,}, so resample them by nearest neighbour."
+            )
+        negative += np.count_nonzero(values < 0)
+        image[window] = np.maximum(values, 0)
+    if negative:
+        layer.notes.append(f"{negative:,} negative values in {layer.name} count as unlabelled.")
+    return image
+
+
+def check_grid(layer: Scene, scene: Scene) -> None:
+    """Refuse a layer whose pixels are not the scene's. One with no georeference need only match in shape."""
+    if layer.shape != scene.shape:
+        ours, theirs = ("{}×{}".format(*each.shape) for each in (layer, scene))
+        raise ValueError(
+            f"{layer.name} is {ours} but {scene.name} is {theirs}. Both must cover the same pixels."
+        )
+    if "transform" in layer.georeference and "transform" in scene.georeference:
+        from bayescore.data.rasters import misalignment
+
+        if not (shift := misalignment(layer, scene)) <= GRID_TOLERANCE:
+            distance = f"up to {shift:,.2f} pixels off" if np.isfinite(shift) else "in another place than"
+            raise ValueError(
+                f"{layer.name} is on another grid: it lies {distance} {scene.name}. "
+                "Resample it onto the scene's grid, for example with `rio warp --like`."
+            )
+
+
+def labelled_pixels(
+    scene: Scene,
+    layer: Scene,
+    classes: Sequence[Label] | None,
+    names: Mapping[Label, str],
+    exclude: Sequence[int] = (),
+    nodata: float | None = None,
+) -> Dataset:
+    """Read the pixels that `layer` gives to the chosen classes, and drop bad bands, then bad pixels.
+
+    Args:
+        names: Class names, which replace those in the label file.
+        exclude: Bands to leave out, counted from 1.
+        nodata: A value that means "missing" besides those that the file declares.
+    """
+    check_grid(layer, scene)
+    image = read_layer(layer)
+    present = np.unique(image[image > 0]).tolist()
+    given = {str(label): str(name) for label, name in [*layer.class_names.items(), *names.items()]}
+    class_names: dict[Label, str] = {label: given.get(str(label), str(label)) for label in present}
+    chosen = choose_classes(class_names, classes, layer.name)
+    if not chosen:
+        raise ValueError(f"{layer.name} labels no pixel: all of it is 0 or nodata.")
+    if unknown := [band for band in exclude if not 1 <= band <= scene.bands]:
+        raise ValueError(
+            f"data.exclude names band {listing(unknown)}, but {scene.name} has 1 to {scene.bands}."
+        )
+
+    bad = sorted({*scene.bad, *(band - 1 for band in exclude)})
+    bands = np.setdiff1d(np.arange(scene.bands), bad)
+    if not len(bands):
+        raise ValueError(f"Every band of {scene.name} is marked as bad or is in data.exclude.")
+    where = np.isin(np.arange(MAX_LABEL + 1), chosen)[image]
+    X, pixels, y = _gather(scene, where, bands.tolist(), nodata), np.argwhere(where), image[where].astype(int)
+
+    missing = np.isnan(X)
+    seen = ~missing.all(axis=1)
+    gaps = missing.sum(axis=0) - np.count_nonzero(~seen)
+    useful = (2 * gaps <= seen.sum()) & (np.fmax.reduce(X) > np.fmin.reduce(X))
+    if not useful.any():
+        raise ValueError(
+            f"No band of {scene.name} has data that vary over the pixels labelled in {layer.name}."
+        )
+    whole = ~missing[:, useful].any(axis=1)
+    if not (useful.all() and whole.all()):
+        X, pixels, y = X[np.ix_(whole, useful)], pixels[whole], y[whole]
+
+    kept, empty = np.unique(y).tolist(), bands[~useful].tolist()
+    lost = [class_names[label] for label in chosen if label not in kept]
+    causes = {
+        "bad bands": (len(bad), "Bands left out as bad or excluded", [band + 1 for band in bad]),
+        "empty bands": (len(empty), "Bands left out as empty or constant", [band + 1 for band in empty]),
+        "pixels without data": (int((~whole).sum()), "Labelled pixels left out for lack of data", []),
+        "classes without data": (len(lost), "Whole classes left out for lack of data", lost),
+    }
+    notes = [
+        f"{what}: {count:,}" + (f" ({listing(which)})." if which else ".")
+        for count, what, which in causes.values()
+        if count
+    ]
+    brightness = float(np.median(np.abs(X[:: len(X) // 1000 + 1]).max(axis=1))) if len(X) else 0.0
+    used = bands[useful].tolist()
+    return Dataset(
+        scene.name,
+        X,
+        y,
+        {label: class_names[label] for label in kept},
+        Bands(scene.bands, used, scene.wavelengths, scene.band_names, scene.axis, nodata, brightness),
+        dropped={cause: count for cause, (count, _, _) in causes.items() if count},
+        notes=[*scene.notes, *layer.notes, *notes],
+        scene=scene,
+        pixels=pixels,
+        colours={label: layer.colours[label] for label in kept if label in layer.colours},
+    )
+
+
+def _gather(scene: Scene, where: Array, bands: list[int], nodata: float | None) -> Array:
+    """Return the pixels true in `where`, (n, bands), reading only the parts of the file that hold them."""
+    count = np.count_nonzero(where)
+    if count * len(bands) > MAX_LABELLED_VALUES:
+        raise ValueError(
+            f"{count:,} labelled pixels of {len(bands)} bands are past the limit of {MAX_LABELLED_VALUES:,} "
+            "values. Choose fewer classes with data.classes, or fewer bands with data.exclude."
+        )
+    order = np.flatnonzero(where)
+    windows = [_shrink(window, where) for window in scene.windows() if where[window].any()]
+    X = None
+    for window, values in zip(windows, scene.spectra(windows, bands, nodata, where), strict=True):
+        X = np.empty((count, len(bands)), values.dtype) if X is None else X
+        rows, columns = np.nonzero(where[window])
+        X[order.searchsorted((rows + window[0].start) * scene.shape[1] + columns + window[1].start)] = values
+    assert X is not None
+    return X
+
+
+def _shrink(window: Window, where: Array) -> Window:
+    """Return the smallest window that holds the same true pixels."""
+    rows = np.flatnonzero(where[window].any(axis=1)) + window[0].start
+    columns = np.flatnonzero(where[window].any(axis=0)) + window[1].start
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)

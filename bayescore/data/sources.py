@@ -1,0 +1,131 @@
+"""Where a run's data come from. Each YAML in conf/data names one of these, and its fields are the options."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from bayescore.data.dataset import Columns, Dataset, Label, choose_classes
+from bayescore.data.pixels import labelled_pixels, open_scene
+
+INDIAN_PINES_CLASSES = (
+    "Alfalfa, Corn-notill, Corn-mintill, Corn, Grass-pasture, Grass-trees, Grass-pasture-mowed, "
+    "Hay-windrowed, Oats, Soybean-notill, Soybean-mintill, Soybean-clean, Wheat, Woods, "
+    "Buildings-Grass-Trees-Drives, Stone-Steel-Towers"
+)
+NUCLEUS_TRAITS = (
+    "radius, texture, perimeter, area, smoothness, compactness, concavity, concave points, symmetry, "
+    "fractal dimension"
+)
+
+
+@dataclass(kw_only=True)
+class Source(ABC):
+    """Labelled data. `classes` keeps only those given, by label or by name; None keeps all."""
+
+    classes: list[int | str] | None = None
+
+    @abstractmethod
+    def load(self) -> Dataset:
+        """Read the labelled rows of the chosen classes."""
+
+
+@dataclass(kw_only=True)
+class SceneFiles(Source):
+    """A scene and its label image.
+
+    Attributes:
+        path: The scene's file, or one file for each band.
+        key, labels_key: The arrays' names, where a MATLAB or .npz file holds several that fit.
+        names: Class names by number, which replace those in the label file.
+        exclude: Bands to leave out, counted from 1.
+        nodata: A value that means "missing" in the scene, besides any that its file declares.
+    """
+
+    path: str | list[str]
+    labels: str
+    key: str | None = None
+    labels_key: str | None = None
+    names: dict[int | str, str] | None = None
+    exclude: list[int] | None = None
+    nodata: float | None = None
+
+    def load(self) -> Dataset:
+        layer = open_scene(self.labels, self.labels_key, option="data.labels_key", bands=1)
+        scene = open_scene(self.path, self.key, shape=layer.shape)
+        return labelled_pixels(scene, layer, self.classes, self.names or {}, self.exclude or [], self.nodata)
+
+
+@dataclass(kw_only=True)
+class TableFile(Source):
+    """A table with one row for each sample. Columns are given by name, or by position from 1.
+
+    Attributes:
+        labels: The column of classes; None is the last.
+        columns: The features; None is every other column of numbers that is no row counter.
+        exclude: Columns to leave out.
+        sheet, header, delimiter, decimal, encoding: How the file was saved, where it does not show.
+    """
+
+    path: str
+    labels: str | int | None = None
+    columns: list[int | str] | None = None
+    exclude: list[int | str] | None = None
+    sheet: str | int | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def load(self) -> Dataset:
+        from bayescore.data.rows import labelled_rows
+        from bayescore.data.table import Format, read_table
+
+        saved_as = Format(self.sheet, self.header, self.delimiter, self.decimal, self.encoding)
+        table = read_table(self.path, saved_as)
+        return labelled_rows(table, self.labels, self.columns, self.exclude or [], self.classes)
+
+
+@dataclass(kw_only=True)
+class IndianPines(Source):
+    """The corrected AVIRIS scene, 145×145 with 200 bands and 16 classes, as tensorly ships it."""
+
+    def load(self) -> Dataset:
+        folder = _shipped_data("tensorly")
+        files = SceneFiles(
+            path=str(folder / "Indian_pines_corrected.npy"),
+            labels=str(folder / "Indian_pines_gt.npy"),
+            names=dict(enumerate(INDIAN_PINES_CLASSES.split(", "), 1)),
+            classes=self.classes,
+        )
+        credit = (
+            "Indian Pines: Baumgardner, Biehl and Landgrebe 2015, Purdue University Research Repository, "
+            "doi:10.4231/R7RX991C, CC BY 3.0."
+        )
+        return replace(files.load(), name="Indian Pines", credit=credit)
+
+
+@dataclass(kw_only=True)
+class BreastCancer(Source):
+    """The Wisconsin diagnostic table, 569 rows of 30 features, as scikit-learn ships it."""
+
+    def load(self) -> Dataset:
+        name = "Breast cancer Wisconsin"
+        class_names: dict[Label, str] = {0: "malignant", 1: "benign"}
+        choose_classes(class_names, self.classes, name)
+        rows = np.loadtxt(_shipped_data("sklearn") / "breast_cancer.csv", delimiter=",", skiprows=1)
+        traits = NUCLEUS_TRAITS.split(", ")
+        features = [form.format(trait) for form in ("mean {}", "{} error", "worst {}") for trait in traits]
+        layout = Columns(features, [*features, "target"], "target")
+        credit = "Breast Cancer Wisconsin (Diagnostic): Wolberg, Street and Mangasarian 1995, UCI repository."
+        return Dataset(name, rows[:, :-1], rows[:, -1].astype(int), class_names, layout, credit=credit)
+
+
+def _shipped_data(package: str) -> Path:
+    """Return the folder of a package's data sets, without the second or so that importing it takes."""
+    spec = find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ValueError(f"This data set ships with {package}, which is not installed. Reinstall bayescore.")
+    return Path(spec.origin).parent / "datasets" / "data"

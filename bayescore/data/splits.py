@@ -1,0 +1,210 @@
+"""Which rows train and which test. Each YAML in conf/split names one of these."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescore.data.dataset import Dataset, listing
+from bayescore.data.pixels import check_grid, open_scene, read_layer
+from qsolve.kernels import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The rows of a dataset that train and those that test. Every class that tests also trains.
+
+    Attributes:
+        train, test: Sorted row indices.
+        touching: For a scene, the share of test pixels with a training pixel among their eight neighbours.
+        dropped: How many rows or classes are in neither part, by cause.
+        notes: Sentences that tell the user so.
+    """
+
+    train: Array
+    test: Array
+    touching: float | None
+    dropped: dict[str, int]
+    notes: list[str]
+
+
+@dataclass
+class Split(ABC):
+    """A rule that divides a dataset. A subclass writes `assign`."""
+
+    @abstractmethod
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return which rows train and which test, as two boolean arrays, (n,)."""
+
+    def divide(self, dataset: Dataset, seed: int) -> Partition:
+        """Apply the rule, check that a classifier can be trained and tested, and count what is left out."""
+        train, test = self.assign(dataset, np.random.default_rng(seed))
+        classes, codes = dataset.classes, _codes(dataset)
+        names = np.array([dataset.class_names[label] for label in classes.tolist()], dtype=object)
+        trains, tests = (np.bincount(codes[part], minlength=len(classes)) for part in (train, test))
+        if np.count_nonzero(trains) < 2:
+            found = f"only class {listing(names[trains > 0])}" if trains.any() else "no rows"
+            raise ValueError(
+                f"This split leaves {found} for training. Change its options, or choose another."
+            )
+
+        dropped, notes = {}, []
+        if buffered := int(np.count_nonzero(~train & ~test)):
+            dropped["pixels in the buffer"] = buffered
+            notes.append(
+                f"Pixels left out of the test set for lying too near a training pixel: {buffered:,}."
+            )
+        if lost := names[trains == 0].tolist():
+            rows = int(tests[trains == 0].sum())
+            dropped |= {"classes without training rows": len(lost), "rows of those classes": rows}
+            notes.append(
+                f"Whole classes left out, as none of their rows trains: {listing(lost)} ({rows:,} rows)."
+            )
+            test = test & (trains > 0)[codes]
+        if not test.any():
+            raise ValueError("This split leaves no rows for testing. Change its options, or choose another.")
+        if untested := names[(trains > 0) & (tests == 0)].tolist():
+            notes.append(f"Classes that train but have no test rows, and so no score: {listing(untested)}.")
+        touching = None if dataset.pixels is None else float(near(dataset.pixels, train, 1)[test].mean())
+        return Partition(np.flatnonzero(train), np.flatnonzero(test), touching, dropped, notes)
+
+
+@dataclass
+class Stratified(Split):
+    """A random `fraction` of each class trains: at least one row, and never all of two or more."""
+
+    fraction: float = 0.5
+
+    def __post_init__(self) -> None:
+        _check_fraction(self.fraction)
+
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        codes = _codes(dataset)
+        sizes = np.bincount(codes)
+        return _draw(codes, np.minimum(np.floor(self.fraction * sizes + 0.5), sizes - 1), rng)
+
+
+@dataclass
+class PerClass(Split):
+    """`count` random rows of each class train. A class with no more rows than that gives half."""
+
+    count: int = 50
+
+    def __post_init__(self) -> None:
+        _check_least("count", self.count, 1)
+
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        codes = _codes(dataset)
+        sizes = np.bincount(codes)
+        return _draw(codes, np.where(sizes > self.count, self.count, sizes // 2), rng)
+
+
+@dataclass
+class FirstRows(Split):
+    """The first `count` rows train, and the rest test."""
+
+    count: int = 369
+
+    def __post_init__(self) -> None:
+        _check_least("count", self.count, 1)
+
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        train = np.arange(len(dataset.y)) < self.count
+        return train, ~train
+
+
+@dataclass
+class Blocks(Split):
+    """Whole squares of `size` pixels train, and no test pixel is within `buffer` pixels of a training one.
+
+    From the rarest class up, random squares that hold the class are added until it is as near to
+    `fraction` as they can bring it. So every class trains.
+    """
+
+    fraction: float = 0.5
+    size: int = 16
+    buffer: int = 2
+
+    def __post_init__(self) -> None:
+        _check_fraction(self.fraction)
+        _check_least("size", self.size, 1)
+        _check_least("buffer", self.buffer, 0)
+
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        pixels, codes = _pixels(dataset, "blocks"), _codes(dataset)
+        row, column = (pixels // self.size).T
+        _, square = np.unique(row * (column.max() + 1) + column, return_inverse=True)
+        trains, decided = np.zeros((2, square.max() + 1), bool)
+        for code in np.argsort(np.bincount(codes), kind="stable"):
+            held = np.bincount(square[codes == code], minlength=len(trains))
+            free = rng.permutation(np.flatnonzero((held > 0) & ~decided))
+            if not held[trains].any() and not len(free):  # all its squares test: take back the fullest
+                trains[held.argmax()] = True
+            totals = held[trains].sum() + np.r_[0, held[free].cumsum()]
+            error = np.abs(totals / held.sum() - self.fraction) + 2 * (totals == 0) + (totals == held.sum())
+            trains[free[: error.argmin()]] = decided[free] = True
+        train = trains[square]
+        return train, ~near(pixels, train, self.buffer)
+
+
+@dataclass
+class Mask(Split):
+    """The pixels that are not 0 in the image at `path` train. The others test, if `buffer` away from them."""
+
+    path: str
+    key: str | None = None
+    buffer: int = 0
+
+    def __post_init__(self) -> None:
+        _check_least("buffer", self.buffer, 0)
+
+    def assign(self, dataset: Dataset, rng: np.random.Generator) -> tuple[Array, Array]:
+        pixels, scene = _pixels(dataset, "mask"), dataset.scene
+        assert scene is not None
+        layer = open_scene(self.path, self.key, option="split.key", shape=scene.shape, bands=1)
+        check_grid(layer, scene)
+        train = read_layer(layer)[tuple(pixels.T)] > 0
+        return train, ~near(pixels, train, self.buffer)
+
+
+def near(pixels: Array, marked: Array, reach: int) -> Array:
+    """Return which pixels, (n, 2), lie within `reach` rows and columns of a marked one, (n,)."""
+    rows, columns = (pixels - pixels.min(axis=0)).T
+    image = np.zeros((rows.max() + 1, columns.max() + 1), bool)
+    image[rows[marked], columns[marked]] = True
+    for lines in (image, image.T):
+        covered = 0
+        while step := min(covered + 1, min(reach, len(lines)) - covered):
+            lines[step:] |= lines[:-step]
+            lines[:-step] |= lines[step:]
+            covered += step
+    return image[rows, columns]
+
+
+def _codes(dataset: Dataset) -> Array:
+    return dataset.classes.searchsorted(dataset.y)
+
+
+def _draw(codes: Array, counts: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    train = np.zeros(len(codes), bool)
+    for code, count in enumerate(counts):
+        train[rng.choice(np.flatnonzero(codes == code), max(1, int(count)), replace=False)] = True
+    return train, ~train
+
+
+def _pixels(dataset: Dataset, split: str) -> Array:
+    if dataset.pixels is None:
+        raise ValueError(f"split={split} needs a scene. For a table, use stratified, per_class or first.")
+    return dataset.pixels
+
+
+def _check_fraction(fraction: float) -> None:
+    if not 0 < fraction < 1:
+        raise ValueError(
+            f"split.fraction is the share that trains: it must be between 0 and 1, not {fraction}."
+        )
+
+
+def _check_least(option: str, value: int, least: int) -> None:
+    if value < least:
+        raise ValueError(f"split.{option} must be {least} or more, not {value}.")

@@ -1,0 +1,123 @@
+"""A scene's classes: computed window by window, and written as a GeoTIFF and as a figure."""
+
+import textwrap
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bayescore.data.dataset import Bands, Dataset
+from bayescore.data.scene import Scene
+from bayescore.workflow.stored import StoredModel
+from qsolve.kernels import Array
+from qsolve.storage import atomic
+
+UNIT_RATIO = 30  # no pixel within this factor of the training scene's brightness means other units
+PANEL_PIXELS = 2000  # the most that a figure shows along one side
+PANEL_INCHES = 3.2
+
+
+def write_maps(model: StoredModel, dataset: Dataset, folder: Path) -> None:
+    """Classify the whole training scene into map.tif, and into map.png beside its reference labels."""
+    assert dataset.scene is not None and dataset.pixels is not None and isinstance(model.layout, Bands)
+    classes = classify(model, dataset.scene, model.layout.used)
+    write_geotiff(folder / "map.tif", classes, model, dataset.scene)
+    known = np.isin(dataset.y, model.machine.classes)
+    reference = np.zeros_like(classes)
+    reference[tuple(dataset.pixels[known].T)] = dataset.y[known]
+    write_figure(folder / "map.png", {"Reference labels": reference, "Prediction": classes}, model)
+
+
+def classify(model: StoredModel, scene: Scene, bands: Sequence[int]) -> Array:
+    """Return each pixel's class number, (rows, columns), and 0 where one of `bands` has no data."""
+    layout = model.layout
+    assert isinstance(layout, Bands)
+    classes = np.zeros(scene.shape, np.min_scalar_type(model.machine.classes.max()))
+    windows, familiar, typical = scene.windows(), layout.brightness == 0, 0.0
+    for window, X in zip(windows, scene.spectra(windows, bands, layout.nodata), strict=True):
+        whole = ~np.isnan(X @ np.ones(len(bands), X.dtype))
+        X = X if whole.all() else X[whole]
+        found = np.zeros(len(whole), classes.dtype)
+        found[whole] = model.predict(X)
+        classes[window] = found.reshape(classes[window].shape)
+        if len(X) and not familiar:
+            ratio = np.abs(X).max(axis=1) / layout.brightness
+            familiar = bool(((ratio < UNIT_RATIO) & (ratio > 1 / UNIT_RATIO)).any())
+            typical = max(typical, float(np.median(ratio)) * layout.brightness)
+    if not classes.any():
+        raise ValueError(f"No pixel of {scene.name} has data in all the bands that the model uses.")
+    if not familiar:
+        raise ValueError(
+            f"{scene.name} is in other units: its pixels peak near {typical:.3g}, and the training scene's near "
+            f"{layout.brightness:.3g}. Give the factor that converts them, with --scale."
+        )
+    return classes
+
+
+def write_geotiff(path: Path, classes: Array, model: StoredModel, scene: Scene) -> None:
+    """Write class numbers on the scene's own grid, with a colour table, and 0 as nodata."""
+    from bayescore.data.rasters import open_raster
+
+    height, width = classes.shape
+    profile = {"height": height, "width": width, "count": 1, "dtype": classes.dtype, "nodata": 0}
+    colours = {label: (*bytes.fromhex(colour[1:]), 255) for label, colour in model.colours.items()}
+    with (
+        atomic(path) as partial,
+        open_raster(
+            partial, "w", driver="GTiff", compress="deflate", **profile, **scene.georeference
+        ) as file,
+    ):
+        file.write_colormap(1, {0: (0, 0, 0, 0), **colours})
+        file.update_tags(1, **{f"CLASS_{label}": name for label, name in model.class_names.items()})
+        file.set_band_description(1, "class")
+        file.write(classes, 1)
+
+
+def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> None:
+    """Draw images of class numbers under their titles, with one legend. Pixels with no class are white."""
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
+
+    palette = np.full((model.machine.classes.max() + 1, 3), 255, np.uint8)
+    palette[model.machine.classes] = [list(bytes.fromhex(colour[1:])) for colour in model.colours.values()]
+    names = [
+        textwrap.shorten(name if name == str(label) else f"{label} {name}", 200)[:60]
+        for label, name in model.class_names.items()
+    ]
+    height, width = next(iter(panels.values())).shape
+    step = -(-max(height, width) // PANEL_PIXELS)
+
+    # Laid out by hand, in inches: a layout engine would draw everything twice.
+    margin, title, line = 0.1, 0.25, 0.175
+    high, wide = (max(1.2, PANEL_INCHES * side / max(height, width)) for side in (height, width))
+    columns = -(-len(names) // 20)
+    legend_high = line * -(-len(names) // columns)
+    legend_left = margin + len(panels) * (wide + margin)
+    total_wide = legend_left + columns * (0.45 + 0.07 * max(map(len, names)))
+    total_high = margin + max(high, legend_high) + title
+    figure, top = Figure((total_wide, total_high)), 1 - title / total_high
+    for place, (name, image) in enumerate(panels.items()):
+        left = (margin + place * (wide + margin)) / total_wide
+        axes = figure.add_axes((left, top - high / total_high, wide / total_wide, high / total_high))
+        axes.imshow(palette[image[::step, ::step]], interpolation="nearest")
+        axes.set(xticks=[], yticks=[], anchor="N")
+        axes.set_title(name, fontsize=9, pad=4, y=1)
+        axes.spines[:].set_linewidth(0.5)
+    legend = figure.legend(
+        [Patch(facecolor=colour, edgecolor="0.2", linewidth=0.4) for colour in model.colours.values()],
+        names,
+        loc="upper left",
+        bbox_to_anchor=(legend_left / total_wide, top),
+        ncols=columns,
+        fontsize=8,
+        frameon=False,
+        handlelength=1.2,
+        borderpad=0,
+        borderaxespad=0,
+    )
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+    with atomic(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(partial, dpi=300, pil_kwargs={"compress_level": 3})

@@ -1,0 +1,11 @@
+# @package _global_
+data:
+  _target_: bayescore.data.sources.SceneFiles
+  path: ???         # MATLAB, ENVI, GeoTIFF or NumPy; or a list with a file for each band
+  labels: ???       # an image of class numbers on the same grid; 0 is unlabelled
+  classes: null     # numbers or names; null for all
+  key: null         # the scene's array, where its file holds several that fit
+  labels_key: null  # the same for the labels
+  names: null       # class names, such as {1: Water, 2: Forest}
+  exclude: null     # bands to leave out, counted from 1
+  nodata: null      # a value that means "missing", besides any that the file declares

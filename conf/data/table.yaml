@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - override /features: standard
+
+data:
+  _target_: bayescore.data.sources.TableFile
+  path: ???        # CSV, TSV, xlsx or Parquet
+  labels: null     # the column of classes, by name or by position from 1; null for the last
+  classes: null    # null for all
+  columns: null    # the features; null for every other column of numbers that is no row counter
+  exclude: null    # columns to leave out
+  # The rest are found from the file. Set one only if a message asks for it.
+  sheet: null
+  header: null     # true or false
+  delimiter: null
+  decimal: null    # point or comma
+  encoding: null
