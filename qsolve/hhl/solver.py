@@ -1,0 +1,189 @@
+"""Solving A·x = b from measured counts, in rounds of residual correction."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from scipy.linalg import norm
+from sklearn.exceptions import ConvergenceWarning
+
+from qsolve.hhl.backend import Backend, Ideal, NoisyAer, Run
+from qsolve.hhl.clock import tune
+from qsolve.hhl.device import FakeDevice
+from qsolve.hhl.ibm import IBMDevice
+from qsolve.hhl.readout import Interferometer
+from qsolve.hhl.result import Result
+from qsolve.hhl.schedule import rotation_constants
+from qsolve.hhl.system import Spectrum, balance, checked
+from qsolve.kernels import Array
+
+REACH = 32  # an eigenvalue this many times the rotation constant is inverted as well as shots can tell
+Inverse = Callable[[Array, float], Array]  # a unit vector and a rotation constant → about A⁻¹ times it
+
+
+def solve(
+    A: ArrayLike,
+    b: ArrayLike,
+    backend: Any = None,
+    shots: int | None = 100_000,
+    max_rounds: int = 10,
+    seed: int | None = 0,
+    tol: float = 1e-4,
+    clock_qubits: int | None = None,
+) -> Result:
+    """Solve a real symmetric system. Each round runs one HHL circuit on what is left of b.
+
+    Args:
+        A: An invertible matrix, definite or not, of up to `MAX_SIZE` rows, (n, n).
+        b: The right-hand side, (n,).
+        backend: None or "aer" for the ideal simulator; a fake device or its name, such as "fake_fez"; an
+            `AerSimulator`; or, for hardware, an `IBMDevice`, an IBM back end or its name.
+        shots: Measurements of each circuit. None reads the ideal simulator's exact state instead.
+        max_rounds: The most circuits to run.
+        seed: Fixes a simulator's shots.
+        tol: The rounds stop once the relative error is sure to be below this. If they run out with the
+            relative residual above it, there is a `ConvergenceWarning`.
+        clock_qubits: By default each round takes the fewest that invert its eigenvalues well.
+    """
+    matrix, rhs = checked(A, b)
+    change = balance(matrix)
+    spectrum = Spectrum.of(change.T @ matrix @ change)
+    machine = planned(backend, [len(rhs)], shots, max_rounds, tol, clock_qubits)
+    if not rhs.any():
+        return Result(rhs, "none", machine.simulated, shots)
+
+    scale, rhs = norm(rhs), rhs / norm(rhs)
+    rng = np.random.default_rng(seed)
+    circuits = _Circuits(spectrum, machine, machine.clock_sizes(len(rhs), clock_qubits), shots, rng)
+    constants = rotation_constants(spectrum.values, 0.65 / np.sqrt(min(shots or 10**6, 10**6)), max_rounds)
+    iterates = refine(matrix, rhs, change, circuits, constants, tol)
+    control = refine(matrix, rhs, change, lambda b, constant: b, np.ones(len(iterates)), tol=0)
+
+    exact = change @ np.linalg.solve(change.T @ matrix @ change, change.T @ rhs)
+    residuals = [float(norm(rhs - matrix @ x)) for x in iterates]
+    first = circuits.runs[0]
+    result = Result(
+        x=scale * iterates[-1],
+        backend=first.backend,
+        simulated=machine.simulated,
+        shots=shots,
+        converged=residuals[-1] <= tol,
+        residuals=residuals,
+        identity_residuals=[float(norm(rhs - matrix @ x)) for x in control],
+        error=float(norm(iterates[-1] - exact) / norm(exact)),
+        fidelity=_fidelity(change @ circuits.amplitudes[0], exact),
+        identity_fidelity=_fidelity(change @ change.T @ rhs, exact),
+        noise_fidelity=float(
+            np.mean([_fidelity(change @ z, exact) for z in rng.normal(size=(200, len(rhs)))])
+        ),
+        success_probability=min(float(norm(circuits.amplitudes[0]) ** 2), 1.0),
+        condition=spectrum.condition,
+        circuit=circuits.logical[0],
+        device_circuit=first.compiled,
+        jobs=[run.job for run in circuits.runs if run.job],
+        device_seconds=sum(run.seconds for run in circuits.runs),
+    )
+    if not result.converged:
+        warnings.warn(
+            f"HHL did not converge: the relative residual is {result.residual:.2g} after {result.rounds} "
+            f"round(s), above tol={tol:g}, at a condition number of {result.condition:.3g}. "
+            "Allow more rounds or shots; for an SVM, lower C.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def refine(A: Array, b: Array, change: Array, inverse: Inverse, constants: Array, tol: float) -> list[Array]:
+    """Return the solution after each round: the mix of the corrections so far with the least residual.
+
+    This is flexible GMRES on DᵀAD, where D is `change`, but for the choice of what to correct next. While
+    the constants rise, each round is there to remove the noise of the one before, which the mix would
+    hide by giving that round no weight. So those rounds correct the plain sum of the corrections.
+    """
+    matrix, rhs = change.T @ A @ change, change.T @ b
+    least = np.linalg.svd(A, compute_uv=False)[-1]
+    plain, mix = np.zeros(len(b)), np.zeros(len(b))
+    directions: list[Array] = []
+    iterates: list[Array] = []
+    for constant, previous in zip(constants, [np.inf, *constants], strict=False):
+        if constant <= previous:
+            plain = mix
+        residual = rhs - matrix @ plain
+        correction = inverse(residual / norm(residual), constant)
+        plain = plain + norm(residual) * correction
+        directions.append(correction / (norm(correction) or 1))
+        span = np.column_stack(directions)
+        mix = mix + span @ np.linalg.lstsq(matrix @ span, rhs - matrix @ mix)[0]
+        iterates.append(change @ mix)
+        solved = norm(rhs - matrix @ mix) <= 1e-14 * norm(rhs)
+        if solved or norm(b - A @ iterates[-1]) <= tol * min(least * norm(iterates[-1]), norm(b)):
+            break
+    return iterates
+
+
+def planned(
+    backend: Any, sizes: Sequence[int], shots: int | None, rounds: int, tol: float, clock_qubits: int | None
+) -> Backend:
+    """Return the machine that `backend` names, once it and the options suit systems of these sizes."""
+    if not (shots is None or (isinstance(shots, Integral) and shots > 0)):
+        raise ValueError(f"shots must be a positive whole number or None, not {shots!r}.")
+    if not isinstance(rounds, Integral) or not 1 <= rounds <= 1000:
+        raise ValueError(f"max_rounds must be a whole number from 1 to 1000, not {rounds!r}.")
+    if not isinstance(tol, Real) or not tol >= 0:
+        raise ValueError(f"tol must be zero or more, not {tol!r}.")
+    machine = _resolve(backend)
+    if shots is None and not isinstance(machine, Ideal):
+        raise ValueError("Only the ideal simulator has an exact state to read. Give a number of shots.")
+    machine.clock_sizes(max(sizes), clock_qubits)
+    machine.plan(sizes, shots, rounds, clock_qubits)
+    return machine
+
+
+def _resolve(backend: Any) -> Backend:
+    if isinstance(backend, Backend):
+        return backend
+    if isinstance(backend, AerSimulator):
+        return NoisyAer(backend) if backend.options.noise_model else Ideal()
+    name = getattr(backend, "name", backend)
+    if name in (None, "aer"):
+        return Ideal()
+    if isinstance(backend, GenericBackendV2) or str(name).startswith("fake_"):
+        return FakeDevice(backend)
+    if str(name).startswith("ibm_"):
+        return IBMDevice(backend)
+    raise ValueError(
+        f"Unknown backend {name!r}. Use aer, a fake such as fake_fez, or a device such as ibm_fez."
+    )
+
+
+class _Circuits:
+    """An `Inverse` that runs one circuit a call, and keeps a log of them."""
+
+    def __init__(
+        self, spectrum: Spectrum, machine: Backend, sizes: range, shots: int | None, rng: np.random.Generator
+    ) -> None:
+        self.spectrum, self.machine, self.sizes, self.shots, self.rng = spectrum, machine, sizes, shots, rng
+        self.readers: dict[float, Interferometer] = {}
+        self.logical: list[Any] = []
+        self.runs: list[Run] = []
+        self.amplitudes: list[Array] = []
+
+    def __call__(self, b: Array, constant: float) -> Array:
+        if constant not in self.readers:
+            clock = tune(self.spectrum.values, constant, self.sizes, self.machine.tolerance, REACH)
+            self.readers[constant] = Interferometer(self.spectrum, clock)
+        reader = self.readers[constant]
+        self.logical.append(reader.circuit(b))
+        self.runs.append(self.machine.run(self.logical[-1], self.shots, int(self.rng.integers(2**31))))
+        self.amplitudes.append(reader.amplitudes(self.runs[-1].frequencies))
+        return self.amplitudes[-1] / reader.clock.gain
+
+
+def _fidelity(a: Array, b: Array) -> float:
+    return float((a / (norm(a) or 1)) @ (b / norm(b))) ** 2
