@@ -1,0 +1,83 @@
+"""Rows as vectors: each one's log-likelihood at draws from a posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bayescore.inference.divergence import Reference
+from bayescore.inference.gaussian import Gaussian
+from bayescore.inference.importance import tempered
+from bayescore.inference.sampling import proportional
+from bayescore.inference.target import Target
+from qsolve.kernels import Array
+
+POOL = 4096  # the most rows that are scored as candidates, for a small coreset
+NUMBERS = 1 << 24  # the most candidates × draws that are held
+
+
+def candidates(full: Reference, gaussian: Gaussian, count: int, random: np.random.Generator) -> Array:
+    """Return the positions of at most `count` rows, favouring those whose likelihood varies most.
+
+    A uniform sample would miss the outliers and rare groups that carry most of the information.
+    """
+    target = full.target
+    if len(target) <= count:
+        return np.arange(len(target))
+    theta = gaussian.colour(torch.as_tensor(random.standard_normal((8, target.dim))))
+    spread = torch.zeros_like(target.weights)
+    for _, span, _, likelihood in target.tiles(theta):
+        spread[span] += (likelihood - likelihood[0]).square().sum(0)
+    scores = full.weights * spread.sqrt().nan_to_num(0, 0).numpy(force=True)
+    return proportional(scores + 0.1 * scores.mean() + 1e-300, count, random)[0]
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """The candidates' log-likelihoods at fixed draws. Near the full posterior, KL ≈ ½·Var[f·w − total].
+
+    Attributes:
+        pool: The candidates' positions, (n,).
+        likelihood: f, centred, (s, n).
+        total: The log-likelihood of all the rows, centred, (s,).
+        log_weights: The draws' importance weights for the full posterior, (s,).
+    """
+
+    pool: Array
+    likelihood: Tensor
+    total: Tensor
+    log_weights: Tensor
+
+    @classmethod
+    def of(cls, full: Target, pool: Array, theta: Tensor, log_proposal: Tensor) -> "Tangent":
+        """Evaluate the rows at the draws theta, (s, D), leaving out draws where the model overflows."""
+        whole = len(pool) == len(full)
+        prior, likelihood = (full if whole else full.select(pool, np.ones(len(pool)))).log_terms(theta)
+        total = likelihood @ full.weights if whole else full.log_density(theta) - prior
+        log_weights = prior + total - log_proposal
+        finite = log_weights.isfinite()
+        if finite.double().mean() < 0.9:
+            raise ValueError(
+                "The log-likelihood is -inf or NaN at many of the posterior's draws. Use a likelihood that "
+                "allows every row whatever the parameters."
+            )
+        if not finite.all():
+            likelihood, total, log_weights = likelihood[finite], total[finite], log_weights[finite]
+        best = int(log_weights.argmax())
+        return cls(pool, likelihood.sub_(likelihood[best].clone()), total - total[best], log_weights)
+
+    def vectors(self, log_weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return A, (s, n), and b, (s,), such that |A·w − b|² = Var[f·w − total] under these weights."""
+        share = tempered(log_weights, 0.25)
+        root = share.sqrt()
+        centred = self.likelihood - share @ self.likelihood
+        return centred.mul_(root[:, None]), (self.total - share @ self.total) * root
+
+
+def around_full(full: Reference, size: int, random: np.random.Generator) -> Tangent:
+    """Return the tangent space at the full posterior, with enough draws to fit `size` weights."""
+    draws = 32 * int(np.clip(size / 2, 32 if len(full.target) <= 16 * POOL else 24, max(64, size / 8)))
+    proposal = full.proposal.adapted
+    pool = candidates(full, proposal, max(min(max(POOL, 8 * size), NUMBERS // draws), 2 * size), random)
+    return Tangent.of(full.target, pool, *proposal.draw(draws, random))

@@ -1,0 +1,13 @@
+"""The baseline of a random subset."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bayescore.inference.divergence import Reference
+from bayescore.inference.sampling import Selection, proportional
+
+
+def uniform(full: Reference, sizes: Sequence[int], seed: int) -> Iterator[Selection]:
+    """Draw rows without replacement, in proportion to their prior weights, and share the total among them."""
+    return (proportional(full.weights, size, np.random.default_rng(seed)) for size in sizes)

@@ -1,0 +1,150 @@
+"""KL(coreset posterior ‖ full posterior), by the best estimator whose diagnostics hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bayescore.coreset import KL
+from bayescore.inference.gaussian import Gaussian, Posterior
+from bayescore.inference.importance import Comparison, Proposal
+from bayescore.inference.laplace import kl_gradient
+from bayescore.inference.sampling import stratified
+from bayescore.inference.target import Target
+from qsolve.kernels import Array
+
+HESSIAN_WORK = 1 << 32  # rows × D² past which a coreset of fewer than D rows is judged against a sample
+
+
+class Reference:
+    """The full posterior, approximated once and on first need, for both construction and judging."""
+
+    def __init__(self, target: Target, posterior: Posterior) -> None:
+        self.target, self.posterior = target, posterior
+        self.weights: Array = target.weights.numpy(force=True)
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        return Proposal.of(self.target, self.posterior.fit(self.target))
+
+    def sample(self, count: int) -> tuple[Array, Target]:
+        """Return the positions of about `count` rows that stand in for all, and their posterior."""
+        if len(self.target) <= count:
+            return np.arange(len(self.target)), self.target
+        random = np.random.default_rng(0)
+        positions, weights = stratified(self.target.rows.classes(), self.weights, count, random)
+        return positions, self.target.select(positions, weights)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A KL, and a function for its gradient in the weights of any selection of rows."""
+
+    kl: KL
+    gradient: Callable[[Target], Tensor]
+
+
+class Divergence:
+    """Judges coresets against one reference, on draws of its own.
+
+    Args:
+        seed: Names the stream of draws.
+    """
+
+    def __init__(self, reference: Reference, seed: int | tuple[int, ...] = 0) -> None:
+        self.reference, self.seed = reference, np.atleast_1d(seed)
+        self.count = 1 << int(np.log2(np.clip((1 << 20) / len(reference.target), 512, 4096)))
+        self._nearby: Tensor | None = None
+
+    @cached_property
+    def _draws(self) -> tuple[Tensor, Tensor, Tensor]:
+        random = np.random.default_rng([*self.seed, 0])
+        theta, log_proposal = self.reference.proposal.adapted.draw(self.count, random)
+        return theta, log_proposal, self.reference.target.log_density(theta)
+
+    @cached_property
+    def _sampled(self) -> "Divergence":
+        count = max(HESSIAN_WORK // self.reference.target.dim**2, 4096)
+        return Divergence(Reference(self.reference.sample(count)[1], self.reference.posterior), (*self.seed,))
+
+    def __call__(self, positions: Array, weights: Array) -> Estimate:
+        """Return the KL of the rows at `positions` under `weights`."""
+        full = self.reference.target
+        if len(positions) == len(full) and np.array_equal(weights, self.reference.weights[positions]):
+            return Estimate(KL(0.0, 0.0, "exact"), lambda rows: torch.zeros_like(rows.weights))
+        if not len(positions):  # the prior
+            positions, weights = np.zeros(1, int), np.zeros(1)
+        coreset = full.select(positions, weights)
+        if len(coreset) >= full.dim or len(full) <= 2 * max(HESSIAN_WORK // full.dim**2, 4096):
+            return self._judge(coreset)
+        sampled = self._sampled
+        estimate = sampled._judge(coreset)
+        label = f"{estimate.kl.estimator}, against {len(sampled.reference.target):,} of {len(full):,} rows"
+        return replace(estimate, kl=replace(estimate.kl, estimator=label))
+
+    def _judge(self, coreset: Target) -> Estimate:
+        full = self.reference.proposal
+        if full.usable and not full.exact:
+            theta, log_proposal, log_full = self._draws
+            close = Comparison.of(coreset.log_density(theta) - log_proposal, log_full - log_proposal)
+            if close.value < 1 and close.holds(len(theta) / 8, 0.15):
+                return _by_importance(close, theta)
+        fitted = self.reference.posterior.fit(coreset, self._start(coreset))
+        self._nearby = fitted.mean
+        near = Proposal.of(coreset, fitted) if full.usable else Proposal(fitted, fitted, usable=False)
+        exact = full.exact and near.exact
+        if near.usable and not exact:
+            for count in (self.count, 4 * self.count):
+                mixed, theta = self._mixed(coreset, [_plain(full.adapted), _plain(near.adapted)], count)
+                if mixed.holds(200, 0.1):
+                    break
+            if mixed.holds(30, 0.25):
+                return _by_importance(mixed, theta)
+        name = fitted.name if fitted.name != "laplace" else full.fitted.name
+        kl = KL(fitted.kl(full.fitted), 0.0, f"{name} (exact)" if exact else name)
+        if fitted.name == "laplace":
+            return Estimate(kl, lambda rows: kl_gradient(coreset, fitted, full.fitted, rows))
+        return Estimate(kl, lambda rows: self._covariance(coreset, fitted, rows))
+
+    def _start(self, coreset: Target) -> Tensor:
+        """Start at the full posterior's mode, or at the last coreset's if this one likes it better."""
+        starts = [self.reference.proposal.fitted.mean, *([] if self._nearby is None else [self._nearby])]
+        return starts[int(coreset.log_density(torch.stack(starts)).argmax())]
+
+    def _mixed(self, coreset: Target, both: list[Gaussian], count: int) -> tuple[Comparison, Tensor]:
+        """Weigh draws from the even mixture of the two proposals, which covers both however far apart."""
+        random = np.random.default_rng([*self.seed, 1])
+        theta = torch.cat([proposal.draw(count // 2, random)[0] for proposal in both])
+        log_proposal = torch.logaddexp(*(proposal.log_proposal(theta) for proposal in both))
+        log_weights = (
+            target.log_density(theta) - log_proposal for target in (coreset, self.reference.target)
+        )
+        return Comparison.of(next(log_weights), next(log_weights), parts=2), theta
+
+    def _covariance(self, coreset: Target, fitted: Gaussian, rows: Target) -> Tensor:
+        """Return the KL's gradient, Cov_w[f, log p_w − log p_1], with `fitted` in place of p_w."""
+        white = np.random.default_rng([*self.seed, 2]).standard_normal((self.count, coreset.dim))
+        theta = fitted.colour(torch.as_tensor(white))
+        ratio = coreset.log_density(theta) - self.reference.target.log_density(theta)
+        return _contract(rows, theta, (ratio - ratio.mean()) / len(ratio))
+
+
+def _plain(gaussian: Gaussian) -> Gaussian:
+    return Gaussian(gaussian.mean, gaussian.factor, gaussian.name)
+
+
+def _by_importance(comparison: Comparison, theta: Tensor) -> Estimate:
+    kl = KL(comparison.value, comparison.stderr, "importance")
+    return Estimate(kl, lambda rows: _contract(rows, theta, comparison.slope))
+
+
+def _contract(rows: Target, theta: Tensor, slope: Tensor) -> Tensor:
+    """Return Σ_s slope[s]·f_i(theta[s]) for each row i."""
+    theta, slope, total = theta[slope != 0], slope[slope != 0], torch.zeros_like(rows.weights)
+    if len(theta):
+        for draws, span, _, likelihood in rows.tiles(theta):
+            total[span] += slope[draws] @ likelihood
+    return total

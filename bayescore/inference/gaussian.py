@@ -1,0 +1,85 @@
+"""A Gaussian approximation of a posterior, its quasi-random draws, and the KL between two."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bayescore.inference.target import Target
+
+BATCHES = 16  # draws come as this many independent batches, one after another, for standard errors
+SOBOL_DIMENSIONS = 64  # beyond these, Sobol points are no more even than random ones
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """N(mean, (factor·factorᵀ)⁻¹) over unconstrained θ.
+
+    Attributes:
+        mean: (D,).
+        factor: The precision's lower Cholesky factor, (D, D).
+        name: The posterior that made it, which labels a KL computed from it.
+    """
+
+    mean: Tensor
+    factor: Tensor
+    name: str
+
+    @classmethod
+    def of_moments(cls, mean: Tensor, covariance: Tensor, name: str) -> Self:
+        """Return the Gaussian with this mean and covariance."""
+        precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+        return cls(mean, torch.linalg.cholesky(precision), name)
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of the Student's t that `draw` uses: heavy tails at little cost in any D."""
+        return len(self.mean) + 5
+
+    def colour(self, white: Tensor) -> Tensor:
+        """Map standard coordinates, (s, D), to θ."""
+        return self.mean + torch.linalg.solve_triangular(self.factor, white, upper=False, left=False)
+
+    def whiten(self, theta: Tensor) -> Tensor:
+        """Map θ, (s, D), to standard coordinates."""
+        return (theta - self.mean) @ self.factor
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Return `count` draws for importance sampling, (s, D), and their log-density up to a constant, (s,).
+
+        Each batch is a randomly shifted Sobol set, with every point followed by its mirror image.
+        """
+        dim, pairs = len(self.mean), count // (2 * BATCHES)
+        uniform = random.random((BATCHES, pairs, dim + 1))
+        if dim <= SOBOL_DIMENSIONS:
+            points = torch.quasirandom.SobolEngine(dim + 1).draw(pairs, dtype=torch.float64)
+            uniform = (points.numpy(force=True) + uniform[:, :1]) % 1
+        uniform = uniform.reshape(-1, dim + 1).clip(1e-12, 1 - 1e-12)
+        spread = np.empty(len(uniform))
+        spread[uniform[:, 0].argsort()] = np.sort(random.chisquare(self.freedom, len(uniform)))
+        white = torch.special.ndtri(torch.as_tensor(uniform[:, 1:]))
+        white *= torch.as_tensor(np.sqrt(self.freedom / spread))[:, None]
+        theta = self.colour(torch.stack([white, -white], 1).reshape(-1, dim))
+        return theta, self.log_proposal(theta)
+
+    def log_proposal(self, theta: Tensor) -> Tensor:
+        """Return the log-density of `draw`'s Student's t, up to a constant that depends only on D."""
+        radius = self.whiten(theta).square().sum(1) / self.freedom
+        return self.factor.diagonal().log().sum() - (self.freedom + len(self.mean)) / 2 * radius.log1p()
+
+    def kl(self, other: "Gaussian") -> float:
+        """Return KL(self ‖ other), as a sum of terms that are each at least 0, so that nothing cancels."""
+        ratio = torch.linalg.solve_triangular(self.factor, other.factor, upper=False)
+        excess = 2 * ratio.diagonal().log()
+        spread = (excess.expm1() - excess).sum() + ratio.tril_(-1).square_().sum()
+        return math.fsum([float(spread), float(other.whiten(self.mean).square().sum())]) / 2
+
+
+class Posterior(Protocol):
+    """A way to approximate a posterior: the one method that `posterior=` needs."""
+
+    def fit(self, target: Target, start: Tensor | None = None) -> Gaussian:
+        """Return a Gaussian summary of `target`, or a subclass with better draws. `start` is a nearby θ."""

@@ -1,0 +1,82 @@
+"""The Laplace approximation: a Gaussian at the mode, with the curvature there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bayescore.inference.gaussian import Gaussian
+from bayescore.inference.sampling import proportional
+from bayescore.inference.target import Target
+
+LENGTHS = (2.0, 1.4, 1.0, 0.7, 0.5, 0.3, 0.15, 0.05)  # multiples of a Newton step, tried together
+WARM_ROWS = 4096  # a sample of this many rows finds the neighbourhood of a larger set's mode
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """The default posterior. Where there is no mode, as in a funnel, it hands over to `SVI`."""
+
+    steps: int = 100
+
+    def fit(self, target: Target, start: Tensor | None = None) -> Gaussian:
+        if start is None:
+            start = target.start()
+            if len(target) > 4 * WARM_ROWS:
+                sample = proportional(target.weights.numpy(force=True), WARM_ROWS, np.random.default_rng(0))
+                nearby, found = find_mode(target.select(*sample), start, self.steps, 1.0)
+                start = nearby if found else start
+        mode, found = find_mode(target, start, self.steps)
+        if found and (gaussian := expand(target, mode)):
+            return gaussian
+        from bayescore.inference.svi import SVI
+
+        return SVI().fit(target)
+
+
+def expand(target: Target, theta: Tensor) -> Gaussian | None:
+    """Return the Gaussian with the target's curvature at theta, or None where it is not concave there."""
+    precision = target.derivatives(theta)[1]
+    factor, indefinite = torch.linalg.cholesky_ex(precision)
+    return None if indefinite or not factor.isfinite().all() else Gaussian(theta, factor, "laplace")
+
+
+def find_mode(target: Target, theta: Tensor, steps: int, tolerance: float = 1e-9) -> tuple[Tensor, bool]:
+    """Climb from theta by damped Newton steps, until one promises less than `tolerance` nats.
+
+    Returns:
+        The highest point reached, and whether it is a mode.
+    """
+    value, previous = float(target.log_density(theta[None])), None
+    for _ in range(steps):
+        gradient, step = target.newton_step(theta, previous)
+        promise = float(gradient @ step) / 2
+        if not np.isfinite(promise):
+            break
+        if promise < tolerance + 1e-14 * abs(value):
+            return theta + step, True
+        lengths = theta.new_tensor(LENGTHS if promise > 1e-3 and len(target) <= 4 * WARM_ROWS else [1.0])
+        for _ in range(10):
+            highest, best = target.log_density(theta + lengths[:, None] * step).max(0)
+            if highest > value:
+                break
+            lengths = lengths.min() * theta.new_tensor(LENGTHS) / 3
+        else:  # a kink, or the limit of rounding
+            return theta, promise < 1
+        previous, value = lengths[best] * step, float(highest)
+        theta = theta + previous
+    return theta, False
+
+
+def kl_gradient(coreset: Target, near: Gaussian, full: Gaussian, rows: Target) -> Tensor:
+    """Return the gradient of `near.kl(full)` in the weights of `rows`, (n,), where `near` is coreset's fit.
+
+    The mode moves with the weights (implicit function theorem), and the precision with both.
+    """
+    covariance = torch.cholesky_inverse(near.factor)
+    spread = covariance @ full.factor
+    by_precision = (covariance - spread @ spread.T) / 2
+    through_precision = coreset.pull_back(near.mean, torch.zeros_like(near.mean), by_precision)[0]
+    by_mode = full.factor @ full.whiten(near.mean) + through_precision
+    return rows.pull_back(near.mean, covariance @ by_mode, by_precision)[1]

@@ -1,0 +1,39 @@
+"""Random subsets of rows whose weighted sums are unbiased."""
+
+import numpy as np
+
+from qsolve.kernels import Array
+
+Selection = tuple[Array, Array]  # positions of rows, and their weights
+
+
+def proportional(weights: Array, count: int, random: np.random.Generator) -> Selection:
+    """Draw `count` distinct rows in proportion to their positive weights, keeping the weights' sum.
+
+    Rows too heavy to be left to chance are kept at their own weight. The rest are sampled systematically.
+    """
+    if count >= len(weights):
+        return np.arange(len(weights)), weights
+    order = random.permutation(len(weights))
+    order = order[np.argsort(-weights[order], kind="stable")]
+    remaining = weights[order][::-1].cumsum()[::-1]
+    shares = remaining[:count] / np.arange(count, 0, -1)
+    certain = int(np.argmax(weights[order[:count]] <= shares))
+    marks = (np.arange(count - certain) + random.random()) * shares[certain]
+    light = order[certain:]
+    drawn = light[np.searchsorted(weights[light].cumsum()[:-1], marks, side="right")]
+    positions, slots = np.unique(np.concatenate([order[:certain], drawn]), return_inverse=True)
+    return positions, np.bincount(
+        slots, np.r_[weights[order[:certain]], np.full(len(drawn), shares[certain])]
+    )
+
+
+def stratified(classes: list[Array], weights: Array, count: int, random: np.random.Generator) -> Selection:
+    """Draw about `count` rows, from each class in proportion to its weight, but from rare ones more."""
+    positions, shares = [], []
+    for members in classes:
+        share = max(weights[members].sum() / weights.sum(), 0.1 / len(classes))
+        drawn, drawn_weights = proportional(weights[members], int(np.ceil(share * count)), random)
+        positions.append(members[drawn])
+        shares.append(drawn_weights)
+    return np.concatenate(positions), np.concatenate(shares)

@@ -1,0 +1,70 @@
+"""A posterior from stochastic variational inference, with one of Pyro's Gaussian autoguides."""
+
+from dataclasses import dataclass
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.infer import Trace_ELBO, autoguide
+from torch import Tensor
+
+from bayescore.inference.gaussian import Gaussian
+from bayescore.inference.target import Target
+from bayescore.inference.whitening import log_density, rough_fit
+
+GUIDES = ("AutoMultivariateNormal", "AutoLowRankMultivariateNormal", "AutoDiagonalNormal")
+
+
+@dataclass(frozen=True)
+class SVI:
+    """Maximises the ELBO by Adam, in coordinates where the posterior is roughly standard.
+
+    Attributes:
+        guide: The name of a class in `pyro.infer.autoguide`; `GUIDES` lists them.
+        steps: Adam steps. The answer is the mean of the last half's parameters.
+        particles: Draws a step.
+    """
+
+    guide: str = "AutoMultivariateNormal"
+    steps: int = 300
+    particles: int = 16
+    learning_rate: float = 0.1
+
+    def __post_init__(self) -> None:
+        if self.guide not in GUIDES:
+            raise ValueError(f"Unknown guide {self.guide!r}. Choose one of {', '.join(GUIDES)}.")
+        if self.steps < 2 or self.particles < 2 or self.learning_rate <= 0:
+            raise ValueError("SVI needs at least 2 steps and 2 particles, and a positive learning rate.")
+
+    def fit(self, target: Target, start: Tensor | None = None) -> Gaussian:
+        frame = rough_fit(target, start)
+
+        def model() -> None:
+            flat = dist.Normal(torch.zeros(target.dim), 1).to_event(1).mask(False)
+            theta = frame.colour(pyro.sample("white", flat).reshape(-1, target.dim))
+            density = log_density(target, theta)
+            pyro.factor("density", density if len(density) > 1 else density[0])
+
+        with torch.random.fork_rng([]), pyro.get_param_store().scope():
+            torch.default_generator.manual_seed(0)
+            guide = getattr(autoguide, self.guide)(model, autoguide.init_to_feasible, init_scale=0.5)
+            elbo = Trace_ELBO(self.particles, max_plate_nesting=0, vectorize_particles=True)
+            guide()
+            parameters = list(guide.parameters())
+            means = [torch.zeros_like(parameter) for parameter in parameters]
+            adam = torch.optim.Adam(parameters, self.learning_rate / target.dim**0.25, betas=(0.9, 0.95))
+            for step in range(self.steps):
+                adam.zero_grad()
+                elbo.differentiable_loss(model, guide).backward()
+                adam.step()
+                adam.param_groups[0]["lr"] *= 0.1 ** (1 / self.steps)
+                for mean, parameter in zip(means, parameters, strict=True):
+                    mean.lerp_(parameter.detach(), 1 / max(1, step + 1 - self.steps // 2))
+            with torch.no_grad():
+                for mean, parameter in zip(means, parameters, strict=True):
+                    parameter.copy_(mean)
+                fitted = guide.get_posterior()
+                diagonal = isinstance(fitted, torch.distributions.Independent)
+                precision = torch.diag(1 / fitted.variance) if diagonal else fitted.precision_matrix
+                factor = frame.factor @ torch.linalg.cholesky(precision)
+                return Gaussian(frame.colour(fitted.mean[None])[0], factor, "svi")
