@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from bayescore.data.files import parsing
-from bayescore.data.scene import Scene, Window
+from bayescore.data.scene import Scene, Window, take_bands
 from qsolve.kernels import Array
 
 SUFFIXES = (".npy", ".npz", ".mat")
@@ -36,6 +36,12 @@ class Entry(NamedTuple):
     format: str
     chunks: tuple[int, ...] | None = None
 
+    @property
+    def axes(self) -> list[int]:
+        """The axes that count: past three, those of length 1 do not."""
+        spare = [axis for axis, length in enumerate(self.shape) if length == 1][: max(0, len(self.shape) - 3)]
+        return [axis for axis in range(len(self.shape)) if axis not in spare]
+
 
 @dataclass(kw_only=True, eq=False)
 class ArrayScene(Scene):
@@ -45,30 +51,32 @@ class ArrayScene(Scene):
     entry: Entry
 
     def stored(self, windows: Iterable[Window], bands: Sequence[int]) -> Iterator[tuple[Array, None]]:
-        path = self.files[0]
+        path, axes = self.files[0], self.entry.axes
         with parsing(path, "an array"), _slicer(path, self.key, self.entry.format) as cut:
             for window in windows:
-                if len(self.entry.shape) == 2:
-                    yield cut(window)[None], None
-                else:
-                    index = (*window[: self.axis], slice(None), *window[self.axis :])
-                    cube = np.moveaxis(cut(index), self.axis, 0)
-                    yield cube if list(bands) == list(range(self.bands)) else cube[list(bands)], None
+                parts = dict(
+                    zip(axes, (*window[: self.axis], slice(None), *window[self.axis :]), strict=False)
+                )
+                cube = np.atleast_3d(cut(tuple(parts.get(axis, 0) for axis in range(len(self.entry.shape)))))
+                yield take_bands(np.moveaxis(cube, self.axis, 0), bands), None
 
 
-def open_array(
-    path: Path, key: str | None, option: str, axis_of: Callable[[tuple[int, ...]], int | None], flat: bool
+def describe_array(
+    path: Path, key: str | None, option: str, grid: tuple[int, int] | None, bands: int | None, preferred: int
 ) -> ArrayScene:
-    """Describe the array `key`, or else the only one that fits.
+    """Describe the array `key`, or else the only one that fits. The arguments are those of `open_scene`."""
 
-    Args:
-        option: What the user sets to choose an array.
-        axis_of: Gives the band axis of a shape that suits the caller, and None for one that does not.
-        flat: Whether an image of one band is wanted, rather than a cube.
-    """
+    def axis_of(shape: tuple[int, ...]) -> int | None:
+        sizes = (*shape, 1)
+        for axis in (preferred, 2 - preferred) if len(shape) == 3 else (2,):
+            if grid in (None, sizes[:2] if axis else sizes[1:3]) and bands in (None, sizes[axis]):
+                return axis
+        return None
+
+    flat = bands == 1
     with parsing(path, "a MATLAB file" if path.suffix.lower() == ".mat" else "a NumPy file of numbers"):
         entries = _entries(path)
-    shapes = {name: entry.shape for name, entry in entries.items()}
+    shapes = {name: tuple(entry.shape[axis] for axis in entry.axes) for name, entry in entries.items()}
     images = [name for name, shape in shapes.items() if len(shape) in (2, 3) and min(shape[:2]) > 0]
     if key is None:
         kind = [name for name in images if (sum(n > 1 for n in shapes[name]) == 3) != flat]
@@ -84,17 +92,18 @@ def open_array(
         named = "" if key is None else f" called {key!r}"
         raise ValueError(f"{path.name} has no {wanted} array{named}. It holds {held or 'no real numbers'}.")
 
-    key, entry = fitting[0], entries[fitting[0]]
-    axis = axis_of(entry.shape)
-    axis = 2 if axis is None else axis
-    rows, columns = (n for i, n in enumerate(entry.shape) if i != axis)
+    key, entry, shape = fitting[0], entries[fitting[0]], shapes[fitting[0]]
+    if (axis := axis_of(shape)) is None:
+        axis = preferred if len(shape) == 3 else 2
+    down, across = (each for place, each in enumerate(entry.axes) if place != axis)
+    rows, columns = entry.shape[down], entry.shape[across]
     high, wide = (rows, 1) if entry.fortran else (1, columns)
     if entry.chunks:
-        high, wide = (n for i, n in enumerate(entry.chunks) if i != axis)
+        high, wide = entry.chunks[down], entry.chunks[across]
     scene = ArrayScene(
         name=path.name,
         shape=(rows, columns),
-        bands=(*entry.shape, 1)[axis],
+        bands=(*shape, 1)[axis],
         block=(high, wide),
         files=[path],
         axis=axis,

@@ -40,12 +40,14 @@ class Columns:
 
     Attributes:
         used: The features' names, in order.
-        names: All the training table's columns. Those of a table with no header are "1", "2", ...
+        names: All the training table's columns.
+        header: Whether that table named them. If not, they are "1", "2", ...
     """
 
     used: list[str]
     names: list[str]
     label: str
+    header: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,68 +1,28 @@
 """From a scene and its label image to labelled pixels."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayescore.data.arrays import SUFFIXES, open_array
 from bayescore.data.dataset import Bands, Dataset, Label, choose_classes, listing
-from bayescore.data.files import local_file
+from bayescore.data.formats import check_grid
 from bayescore.data.scene import Scene, Window
 from qsolve.kernels import Array
-from qsolve.storage import PathLike
 
 MAX_LABEL = 65_535  # the most that a GeoTIFF's colour table holds
 MAX_LABELLED_VALUES = 2**29
-GRID_TOLERANCE = 0.05  # of a pixel
-
-
-def open_scene(
-    paths: PathLike | Sequence[PathLike],
-    key: str | None = None,
-    *,
-    option: str = "data.key",
-    shape: tuple[int, int] | None = None,
-    bands: int | None = None,
-    axis: int = 2,
-) -> Scene:
-    """Describe the scene in one file, or in several that share a grid, without reading its pixels.
-
-    Args:
-        key: The array's name in a MATLAB or .npz file, and `option` what the user sets to give it.
-        shape, bands: What is known of the scene. It finds the array, and whether its bands come first.
-        axis: The band axis to prefer, 0 or 2.
-    """
-    files = [local_file(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
-    if not files:
-        raise ValueError("The list of the scene's files is empty.")
-    if not any(file.suffix.lower() in SUFFIXES for file in files):
-        from bayescore.data.rasters import open_rasters
-
-        return open_rasters(files)
-    if len(files) > 1:
-        raise ValueError("A list of files must hold GeoTIFF or ENVI bands. Stack arrays into one cube.")
-
-    def axis_of(found: tuple[int, ...]) -> int | None:
-        sizes = (*found, 1)
-        for band_axis in (axis, 2 - axis) if len(found) == 3 else (2,):
-            grid = sizes[:2] if band_axis else sizes[1:3]
-            if shape in (None, grid) and bands in (None, sizes[band_axis]):
-                return band_axis
-        return None
-
-    return open_array(files[0], key, option, axis_of, flat=bands == 1)
+MAX_WAVELENGTH_SHIFT = 20.0  # nanometres
+NUMBERED = re.compile(r"(?i)(band|layer)[ _]?\d+")  # names that software gives to any scene's bands
 
 
 def read_layer(layer: Scene) -> Array:
     """Return an image of labels or a mask as stored, (rows, columns), with 0 where it has no data."""
     if layer.bands != 1:
-        raise ValueError(
-            f"{layer.name} has {layer.bands} bands. Labels and masks need one, of whole numbers."
-        )
-    layer.scales = layer.offsets = None
-    image, windows = np.zeros(layer.shape, np.uint16), layer.windows()
-    negative = 0
-    for window, values in zip(windows, layer.spectra(windows, [0]), strict=True):
+        raise ValueError(f"{layer.name} has {layer.bands} bands. Labels and masks need one of whole numbers.")
+    layer.scales, layer.offsets = 1.0, 0.0
+    image, negative = np.zeros(layer.shape, np.uint16), 0
+    for window, values in layer.spectra(layer.windows(), [0]):
         values = np.nan_to_num(values, copy=False).reshape(image[window].shape)
         if (wrong := (values != np.round(values)) | (values > MAX_LABEL)).any():
             row, column = np.argwhere(wrong)[0] + [window[0].start + 1, window[1].start + 1]
@@ -75,24 +35,6 @@ def read_layer(layer: Scene) -> Array:
     if negative:
         layer.notes.append(f"{negative:,} negative values in {layer.name} count as unlabelled.")
     return image
-
-
-def check_grid(layer: Scene, scene: Scene) -> None:
-    """Refuse a layer whose pixels are not the scene's. One with no georeference need only match in shape."""
-    if layer.shape != scene.shape:
-        ours, theirs = ("{}×{}".format(*each.shape) for each in (layer, scene))
-        raise ValueError(
-            f"{layer.name} is {ours} but {scene.name} is {theirs}. Both must cover the same pixels."
-        )
-    if "transform" in layer.georeference and "transform" in scene.georeference:
-        from bayescore.data.rasters import misalignment
-
-        if not (shift := misalignment(layer, scene)) <= GRID_TOLERANCE:
-            distance = f"up to {shift:,.2f} pixels off" if np.isfinite(shift) else "in another place than"
-            raise ValueError(
-                f"{layer.name} is on another grid: it lies {distance} {scene.name}. "
-                "Resample it onto the scene's grid, for example with `rio warp --like`."
-            )
 
 
 def labelled_pixels(
@@ -171,6 +113,37 @@ def labelled_pixels(
     )
 
 
+def matching_bands(scene: Scene, layout: Bands) -> list[int]:
+    """Return which bands of a new scene are those of `layout`: by wavelength, name, or else position."""
+    way_out = "Give a scene with the same bands, or train on one like this."
+    if scene.wavelengths and layout.wavelengths:
+        new, old = np.array(scene.wavelengths), np.array(layout.wavelengths)
+        spacing = np.median(np.diff(np.sort(old))) if len(old) > 1 else old[0]
+        tolerance = min(spacing / 2, MAX_WAVELENGTH_SHIFT)
+        if len(new) == len(old) and (np.abs(new - old) <= tolerance).all():
+            return layout.used
+        distances = np.abs(old[layout.used, None] - new)
+        if absent := [f"{each:g}" for each in old[layout.used][distances.min(axis=1) > tolerance]]:
+            raise ValueError(
+                f"{scene.name} has other bands: none at {len(absent)} of the model's {len(layout.used)} "
+                f"wavelengths, such as {absent[0]} nm. {way_out}"
+            )
+        nearest = distances.argmin(axis=1).tolist()
+        if len(set(nearest)) == len(nearest):
+            return nearest
+    elif scene.band_names and layout.names:
+        wanted = [layout.names[band] for band in layout.used]
+        if all(scene.band_names.count(name) == layout.names.count(name) == 1 for name in wanted):
+            found = [scene.band_names.index(name) for name in wanted]
+            if scene.bands == layout.count or not all(map(NUMBERED.fullmatch, wanted)):
+                return found
+    if scene.bands != layout.count:
+        raise ValueError(
+            f"{scene.name} has {scene.bands} bands, but the model needs {layout.count}. {way_out}"
+        )
+    return layout.used
+
+
 def _gather(scene: Scene, where: Array, bands: list[int], nodata: float | None) -> Array:
     """Return the pixels true in `where`, (n, bands), reading only the parts of the file that hold them."""
     count = np.count_nonzero(where)
@@ -182,7 +155,7 @@ def _gather(scene: Scene, where: Array, bands: list[int], nodata: float | None) 
     order = np.flatnonzero(where)
     windows = [_shrink(window, where) for window in scene.windows() if where[window].any()]
     X = None
-    for window, values in zip(windows, scene.spectra(windows, bands, nodata, where), strict=True):
+    for window, values in scene.spectra(windows, bands, nodata, where):
         X = np.empty((count, len(bands)), values.dtype) if X is None else X
         rows, columns = np.nonzero(where[window])
         X[order.searchsorted((rows + window[0].start) * scene.shape[1] + columns + window[1].start)] = values

@@ -13,7 +13,7 @@ from qsolve.kernels import Array
 Window = tuple[slice, slice]  # rows, columns
 
 MAX_PIXELS, MAX_BANDS, MAX_VALUES = 2**28, 4096, 2**35
-WINDOW_VALUES = 2**22
+WINDOW_VALUES, STRIP_VALUES = 2**22, 2**19  # read at once, and converted at once
 LARGEST_WINDOW_VALUES = 2**25  # a window grows this far so as not to unpack one block of the file twice
 FILL = 1e30  # NaN, infinity and ±3.4e38, however it was rounded, all fail to be smaller than this
 
@@ -28,7 +28,7 @@ class Scene(ABC):
         files: Every file that the scene is read from.
         georeference: `crs` with `transform` or `gcps`, and `rpcs`, as rasterio takes them, where known.
         bad: The bands that the file itself marks as unusable.
-        nodata: Each band's values that mean "missing", by band.
+        nodata: The stored value that means "missing", by band.
         scales, offsets: What turns each band's stored values into physical ones, (bands,).
         wavelengths: In nanometres.
         axis: The axis of an array that holds the bands.
@@ -42,8 +42,8 @@ class Scene(ABC):
     georeference: dict[str, Any] = field(default_factory=dict)
     bad: list[int] = field(default_factory=list)
     nodata: dict[int, float] = field(default_factory=dict)
-    scales: Array | None = None
-    offsets: Array | None = None
+    scales: Array | float = 1.0
+    offsets: Array | float = 0.0
     wavelengths: list[float] | None = None
     band_names: list[str] | None = None
     axis: int = 2
@@ -73,43 +73,55 @@ class Scene(ABC):
             for left in range(0, columns, wide)
         ]
 
-    def physical(self, stored: Array, bands: Sequence[int], nodata: float | None = None) -> Array:
-        """Return stored values, (bands, n), as scaled floats, with NaN for any that is missing.
-
-        Integers become floats before any arithmetic, and single precision is used only where it is exact.
-        """
-        values = stored.astype(np.result_type(stored.dtype, np.float32).newbyteorder("="))
-        marks = [[self.nodata.get(band, np.nan) for band in bands]] if self.nodata else []
-        for mark in marks if nodata is None else [*marks, [nodata]]:
-            np.copyto(
-                values, np.nan, where=values == np.clip(mark, -FILL, FILL).astype(values.dtype)[:, None]
-            )
-        if stored.dtype.kind == "f" and values.size and not -FILL < values.min() <= values.max() < FILL:
-            np.copyto(values, np.nan, where=np.abs(values) >= FILL)
-        if self.scales is not None:
-            values *= self.scales[bands, None].astype(values.dtype)
-        if self.offsets is not None:
-            values += self.offsets[bands, None].astype(values.dtype)
-        return values
-
     def spectra(
         self,
         windows: Sequence[Window],
         bands: Sequence[int],
         nodata: float | None = None,
         where: Array | None = None,
-    ) -> Iterator[Array]:
-        """Yield each window's pixels, (n, bands), in reading order: all, or those true in `where`."""
-        for window, (stored, hidden) in zip(windows, self.stored(windows, bands), strict=True):
-            chosen = None if where is None else where[window]
-            values = self.physical(_flatten(stored, chosen), bands, nodata)
-            if hidden is not None:
-                np.copyto(values, np.nan, where=_flatten(hidden, chosen))
-            yield values.T
+    ) -> Iterator[tuple[Window, Array]]:
+        """Yield strips of the windows, each with its pixels as scaled floats, (n, bands), NaN where missing.
+
+        Integers become floats before any arithmetic: single precision only where that holds them exactly.
+
+        Args:
+            nodata: A stored value that means "missing", besides those that the file declares.
+            where: An image that is true at the pixels to yield; None yields all.
+        """
+        marks = [[self.nodata.get(band, np.nan) for band in bands]] if self.nodata else []
+        marks = np.clip(marks if nodata is None else [*marks, [nodata] * len(bands)], -FILL, FILL)
+        scales, offsets = (np.broadcast_to(each, self.bands)[bands] for each in (self.scales, self.offsets))
+        for (rows, columns), (cube, hidden) in zip(windows, self.stored(windows, bands), strict=True):
+            dtype = np.result_type(cube.dtype, np.float32).newbyteorder("=")
+            step = max(1, STRIP_VALUES // (len(bands) * cube.shape[2]))
+            for top in range(0, cube.shape[1], step):
+                strip = slice(rows.start + top, min(rows.start + top + step, rows.stop)), columns
+                chosen = slice(None) if where is None else where[strip]
+                X = cube[:, top : top + step][:, chosen].astype(dtype).reshape(len(bands), -1).T
+                for mark in marks:
+                    np.copyto(X, np.nan, where=mark.astype(dtype) == X)
+                if cube.dtype.kind == "f" and X.size and not -FILL < X.min() <= X.max() < FILL:
+                    np.copyto(X, np.nan, where=np.abs(X) >= FILL)
+                if hidden is not None:
+                    X[hidden[0, top : top + step][chosen].ravel()] = np.nan
+                if (scales != 1).any() or offsets.any():
+                    X *= scales.astype(dtype)
+                    X += offsets.astype(dtype)
+                yield strip, X
 
 
-def _flatten(cube: Array, chosen: Array | None) -> Array:
-    return cube.reshape(len(cube), -1) if chosen is None else cube[:, chosen]
+def take_bands(cube: Array, bands: Sequence[int]) -> Array:
+    """Return some bands of a cube, (bands, h, w), without a copy if they are all of it."""
+    return cube if list(bands) == list(range(len(cube))) else cube[list(bands)]
+
+
+def nanometres(words: Sequence[str]) -> list[float] | None:
+    """Return wavelengths given in nanometres or micrometres, or None unless all are numbers."""
+    try:
+        values = np.array(words, float)
+    except ValueError:
+        return None
+    return (values * 1000 if values.max() < 100 else values).tolist()
 
 
 def check_size(name: str, rows: int, columns: int, bands: int) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from bayescore.data.dataset import Columns, Dataset, Label, choose_classes
-from bayescore.data.pixels import labelled_pixels, open_scene
+from bayescore.data.formats import open_scene
+from bayescore.data.pixels import labelled_pixels
 
 INDIAN_PINES_CLASSES = (
     "Alfalfa, Corn-notill, Corn-mintill, Corn, Grass-pasture, Grass-trees, Grass-pasture-mowed, "

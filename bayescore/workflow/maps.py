@@ -34,8 +34,8 @@ def classify(model: StoredModel, scene: Scene, bands: Sequence[int]) -> Array:
     layout = model.layout
     assert isinstance(layout, Bands)
     classes = np.zeros(scene.shape, np.min_scalar_type(model.machine.classes.max()))
-    windows, familiar, typical = scene.windows(), layout.brightness == 0, 0.0
-    for window, X in zip(windows, scene.spectra(windows, bands, layout.nodata), strict=True):
+    familiar, typical = layout.brightness == 0, 0.0
+    for window, X in scene.spectra(scene.windows(), bands, layout.nodata):
         whole = ~np.isnan(X @ np.ones(len(bands), X.dtype))
         X = X if whole.all() else X[whole]
         found = np.zeros(len(whole), classes.dtype)
@@ -49,8 +49,8 @@ def classify(model: StoredModel, scene: Scene, bands: Sequence[int]) -> Array:
         raise ValueError(f"No pixel of {scene.name} has data in all the bands that the model uses.")
     if not familiar:
         raise ValueError(
-            f"{scene.name} is in other units: its pixels peak near {typical:.3g}, and the training scene's near "
-            f"{layout.brightness:.3g}. Give the factor that converts them, with --scale."
+            f"{scene.name} is in other units: its pixels peak near {typical:.3g}, and the training scene's "
+            f"near {layout.brightness:.3g}. Give the factor that converts them, with --scale."
         )
     return classes
 
@@ -64,9 +64,7 @@ def write_geotiff(path: Path, classes: Array, model: StoredModel, scene: Scene) 
     colours = {label: (*bytes.fromhex(colour[1:]), 255) for label, colour in model.colours.items()}
     with (
         atomic(path) as partial,
-        open_raster(
-            partial, "w", driver="GTiff", compress="deflate", **profile, **scene.georeference
-        ) as file,
+        open_raster(partial, driver="GTiff", compress="deflate", **profile, **scene.georeference) as file,
     ):
         file.write_colormap(1, {0: (0, 0, 0, 0), **colours})
         file.update_tags(1, **{f"CLASS_{label}": name for label, name in model.class_names.items()})

@@ -1,0 +1,152 @@
+"""Tables in text files: CSV, TSV and the like."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+from bayescore.data.files import read_text
+from bayescore.data.heading import HEAD_ROWS, find_heading, no_table
+from bayescore.data.numerals import BLANKS, Cells, is_number, matches
+from bayescore.data.table import Format, Table
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}  # the first wins a tie
+MAX_BYTES = 2**32
+HEAD_CELLS = 30_000  # a wide table is judged on fewer rows
+LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
+
+
+def read_delimited(path: Path, saved_as: Format) -> Table:
+    """Read a text table, with every cell as text."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path.name} is past the limit of {MAX_BYTES // 2**30} GiB for text. Use Parquet.")
+    text, notes = read_text(path, saved_as.encoding)
+    delimiter = DELIMITERS.get(saved_as.delimiter or "", saved_as.delimiter) or _delimiter(text)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ValueError(f"The option delimiter must be one character, or one of {', '.join(DELIMITERS)}.")
+    if delimiter == " ":
+        text = re.sub(r"(?m)^(# )?[ \t]*", "", text)
+
+    def records(start: int = 0) -> Iterator[Record]:
+        return islice(_records(path.name, text, delimiter), start, None)
+
+    head, cells = [], 0
+    for record in islice(records(), HEAD_ROWS):
+        head.append(record)
+        if (cells := cells + len(record[1])) > HEAD_CELLS and len(head) > 20:
+            break
+    rows = [[cell.strip(BLANKS) for cell in row] for _, row in head]
+    heading = find_heading(rows, saved_as.header)
+    if heading is None or heading.start == len(rows):
+        raise no_table(path.name)
+
+    data = [row for row in rows[heading.start :] if any(map(is_number, row))] or rows[heading.start :]
+    usual = Counter(map(len, data)).most_common(1)[0][0]
+    names, width = heading.names, usual
+    if names is not None:
+        if len(names) == usual - 1 and data[0][0] == "1" and data[0][-1]:  # R gives its row numbers no name
+            names = ["", *names]
+        width = max(min(usual, len(names)), _extent(names))
+        names = names[:width]
+
+    columns = None
+    if usual >= width > 1 and delimiter != " ":
+        before = head[heading.start - 1][0] if heading.start else 0
+        offset = sum(line.end() - line.start() for line in islice(LINE.finditer(text), before))
+        body = pa.py_buffer(text.encode())[len(text[:offset].encode()) :]
+        columns = _read_regular(body, delimiter, usual, width, heading.numeric if '"' in text else None)
+    columns = columns or _read_ragged(path.name, records(heading.start), width)
+
+    def place(row: int) -> str:
+        return f"line {next(records(heading.start + row))[0]}"
+
+    notes += heading.notes([f"line {line}" for line, _ in head])
+    table = Table(path.name, names, columns, place, saved_as, "." if delimiter in ", " else None, notes)
+    table.drop_asides([place for place in heading.numeric if place < width])
+    return table
+
+
+def _delimiter(text: str) -> str:
+    """Return the delimiter that leaves the most of the first lines in cells that are numbers."""
+    lines = [line.group()[:2000] for line in islice(LINE.finditer(text), HEAD_ROWS)]
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's own convention
+        return declared.group(1)
+
+    def score(delimiter: str) -> int:
+        rows = (next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines[-40:])
+        cells = (cell.strip(BLANKS) for row in rows if len(row) > 1 for cell in row)
+        return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
+
+    return max(DELIMITERS.values(), key=score)
+
+
+def _records(name: str, text: str, delimiter: str) -> Iterator[Record]:
+    """Yield each row that is not a blank line."""
+    lines = (line.group() for line in LINE.finditer(text))
+    reader, last = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+    try:
+        for row in reader:
+            if reader.line_num > last + 1 and any(
+                cell.count(delimiter) >= len(row) - 1 > 0 and "\n" in cell for cell in row
+            ):
+                raise csv.Error("a quoted cell takes in the rows below it")
+            last = reader.line_num
+            if len(row) > 1 or (row and row[0].strip()):
+                yield last, row
+    except csv.Error as error:
+        raise ValueError(f"{name}, line {last + 1}: {error}. Look for a quote that is not closed.") from error
+
+
+def _read_regular(
+    body: pa.Buffer, delimiter: str, length: int, width: int, numeric: list[int] | None
+) -> list[Cells] | None:
+    """Return the first `width` columns at Arrow's speed, or None unless all rows are plain and of one length.
+
+    Args:
+        numeric: If the file has quotes, the columns that need no search for one that is out of place.
+    """
+    names = list(map(str, range(length)))
+    try:
+        columns = pyarrow.csv.read_csv(
+            body,
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=numeric is not None),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+    quoted = [] if numeric is None else [each for place, each in enumerate(columns) if place not in numeric]
+    quoted += [] if numeric is None else [columns[place][:HEAD_ROWS] for place in numeric if place < length]
+    if any(matches(each, '["\r\n]').any() for each in quoted):
+        return None
+    return None if any(matches(each, ".").any() for each in columns[width:]) else columns[:width]
+
+
+def _read_ragged(name: str, records: Iterator[Record], width: int) -> list[Cells]:
+    """Return the columns, row by row. Only a title may be short, and only empty cells may be extra."""
+    chunks = []
+    while batch := list(islice(records, max(1, 2**19 // width))):
+        for line, row in batch:
+            if len(row) != width:
+                extent = _extent([cell.strip(BLANKS) for cell in row])
+                if extent > width or (len(row) < width and (extent > 1 or is_number(row[0].strip()))):
+                    raise ValueError(
+                        f"{name}, line {line}: the row has {len(row)} cells, where the table has {width} "
+                        "columns. Correct it or remove it, and put quotes round any cell with the delimiter."
+                    )
+                row[:] = (row + [""] * width)[:width]
+        chunks.append(
+            [pa.array(cells, pa.string()) for cells in zip(*(row for _, row in batch), strict=True)]
+        )
+    return [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
+
+
+def _extent(row: list[str]) -> int:
+    """Return a row's length without the empty cells at its end."""
+    return max((place for place, cell in enumerate(row, 1) if cell), default=0)

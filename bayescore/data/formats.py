@@ -1,0 +1,119 @@
+"""Opening a scene in any format, from one file or from several that share a grid."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bayescore.data.arrays import SUFFIXES, describe_array
+from bayescore.data.envi import describe_envi, envi_files
+from bayescore.data.files import local_file
+from bayescore.data.scene import Scene, Window, take_bands
+from qsolve.kernels import Array
+from qsolve.storage import PathLike
+
+SELF_DESCRIBING = (
+    ".tif",
+    ".tiff",
+    ".png",
+    ".jp2",
+    ".gis",
+    ".lan",
+)  # ENVI may leave a header beside these too
+GRID_TOLERANCE = 0.05  # of a pixel
+
+
+@dataclass(kw_only=True, eq=False)
+class Stack(Scene):
+    """The bands of several scenes, one after another, each with its own type, scale and nodata."""
+
+    parts: list[Scene]
+
+    def stored(self, windows: Iterable[Window], bands: Sequence[int]) -> Iterator[tuple[Array, None]]:
+        windows, readers, first = list(windows), [], 0
+        for part in self.parts:
+            if own := [band - first for band in sorted(bands) if 0 <= band - first < part.bands]:
+                readers.append(part.stored(windows, own))
+            first += part.bands
+        for pieces in zip(*readers, strict=True):
+            cubes = [
+                cube if hidden is None else np.where(hidden, np.float32("nan"), cube)
+                for cube, hidden in pieces
+            ]
+            yield take_bands(np.concatenate(cubes), np.argsort(np.argsort(bands)).tolist()), None
+
+
+def open_scene(
+    paths: PathLike | Sequence[PathLike],
+    key: str | None = None,
+    *,
+    option: str = "data.key",
+    shape: tuple[int, int] | None = None,
+    bands: int | None = None,
+    axis: int = 2,
+) -> Scene:
+    """Describe a scene without reading its pixels.
+
+    Args:
+        key: The array's name in a MATLAB or .npz file, and `option` what the user sets to give it.
+        shape, bands: What is known of the scene. It finds the array, and whether its bands come first.
+        axis: The band axis to prefer, 0 or 2.
+    """
+    files = [local_file(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+    if not files:
+        raise ValueError("The list of the scene's files is empty.")
+    if len(files) > 1:
+        return _stack([open_scene(file, key, option=option, shape=shape, bands=1) for file in files], files)
+    path = files[0]
+    if path.suffix.lower() in SUFFIXES:
+        return describe_array(path, key, option, shape, bands, axis)
+    if path.suffix.lower() not in SELF_DESCRIBING and (pair := envi_files(path)):
+        return describe_envi(*pair)
+    from bayescore.data.rasters import describe_raster
+
+    return describe_raster(path)
+
+
+def check_grid(layer: Scene, scene: Scene) -> None:
+    """Refuse a layer whose pixels are not the scene's. One with no georeference need only match in shape."""
+    if layer.shape != scene.shape:
+        ours, theirs = ("{}×{}".format(*each.shape) for each in (layer, scene))
+        raise ValueError(
+            f"{layer.name} is {ours} but {scene.name} is {theirs}. Both must cover the same pixels."
+        )
+    if "transform" in layer.georeference and "transform" in scene.georeference:
+        from bayescore.data.rasters import misalignment
+
+        if not (shift := misalignment(layer, scene)) <= GRID_TOLERANCE:
+            distance = f"up to {shift:,.2f} pixels off" if np.isfinite(shift) else "far from"
+            raise ValueError(
+                f"{layer.name} is on another grid: it lies {distance} {scene.name}. "
+                "Resample it onto that grid, for example with `rio warp --like`."
+            )
+
+
+def _stack(parts: list[Scene], files: list[Path]) -> Stack:
+    placed = next((part for part in parts if part.georeference), parts[0])
+    for part in parts:
+        check_grid(part, placed)
+    firsts = np.cumsum([0] + [part.bands for part in parts]).tolist()
+    numbered = list(zip(firsts, parts, strict=False))
+    wavelengths = [wavelength for part in parts for wavelength in part.wavelengths or []]
+    names = [name for part in parts for name in part.band_names or []]
+    return Stack(
+        name=f"{files[0].name} … {files[-1].name}",
+        shape=placed.shape,
+        bands=firsts[-1],
+        block=placed.block,
+        files=[file for part in parts for file in part.files],
+        georeference=placed.georeference,
+        bad=[first + band for first, part in numbered for band in part.bad],
+        nodata={first + band: value for first, part in numbered for band, value in part.nodata.items()},
+        scales=np.concatenate([np.broadcast_to(part.scales, part.bands) for part in parts]),
+        offsets=np.concatenate([np.broadcast_to(part.offsets, part.bands) for part in parts]),
+        wavelengths=wavelengths if len(wavelengths) == firsts[-1] else None,
+        band_names=names if len(names) == firsts[-1] else None,
+        notes=[note for part in parts for note in part.notes],
+        parts=parts,
+    )
