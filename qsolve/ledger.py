@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -111,7 +111,7 @@ class Ledger:
 
     def _write(self) -> None:
         if self.journal is not None:
-            jobs = [asdict(entry) for entry in self.entries]
+            jobs = [vars(entry) for entry in self.entries]
             with atomic(self.journal) as partial:
                 partial.write_text(json.dumps({"format": "journal", "version": VERSION, "jobs": jobs}))
 

@@ -1,0 +1,5 @@
+"""Weighted SVMs as QUBOs: encoding, refinement, the local annealer and D-Wave. Names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,234 @@
+"""The SVM as QUBOs: on the local annealer, neal, a D-Wave chip or Leap's hybrid solver."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from bayescore.workflow.solvers.base import Panel, Solver
+from qsolve import qubo
+from qsolve.ledger import Ledger
+from qsolve.storage import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+JOURNAL = "journal.json"
+NOTES = {
+    "local": "The QUBOs were annealed by a classical simulation on this machine, not on quantum hardware.",
+    "neal": "The QUBOs were annealed by neal, a classical simulation, not on quantum hardware.",
+    "noisy": "The QUBOs were annealed by a classical simulation with a chip's capacity and control noise.",
+    "qpu": "The QUBOs were sampled on D-Wave's {chip}.",
+    "hybrid": "The QUBOs were solved by Leap's {chip}, which mixes classical and quantum work.",
+}
+
+
+@dataclass
+class Anneal(Solver):
+    """The local annealer. Options are `AnnealingSVC`'s, and `export_qubos` saves every QUBO."""
+
+    method: Literal["refine", "one_shot", "paper"] = "refine"
+    max_rounds: int = 40
+    tol: float = 1e-5
+    bits: int | None = None
+    num_reads: int | None = None
+    num_sweeps: int | None = None
+    capacity: int | None = None
+    base: float = 2.0
+    penalty: float = 1.0
+    best_reads: int = 20
+    export_qubos: bool = False
+
+    runs_on: ClassVar[str] = "local"
+
+    def __post_init__(self) -> None:
+        self._at_least(1, "max_rounds", "bits", "num_reads", "num_sweeps", "capacity", "base", "best_reads")
+        self._at_least(0, "tol", "penalty")
+        self._sampler: Any = None
+
+    def estimator(self, svm: Mapping[str, Any], seed: int, folder: Path) -> Any:
+        self._sampler = self.sampler(folder)
+        options = {field.name: getattr(self, field.name) for field in fields(Anneal) if field.name != "name"}
+        options["keep_qubos"] = options.pop("export_qubos")
+        return qubo.AnnealingSVC(**svm, **options, sampler=self._sampler, random_state=seed)
+
+    def sampler(self, folder: Path) -> Any:
+        """Return the dimod sampler, or None for the local annealer."""
+        return None
+
+    def where(self) -> str:
+        """Return the key in NOTES of what samples the QUBOs."""
+        return self.runs_on
+
+    def describe(self, fitted: Sequence[Any]) -> dict[str, Any]:
+        records = _records(fitted)
+        gap = max(record.gap for record in records)
+        paid = _account(self._sampler) if self.where() in ("qpu", "hybrid") else {}
+        note = NOTES[self.where()].format(**paid)
+        if self.method != "refine":
+            note += f" One QUBO a pair, with no refinement, left a duality gap of {gap:.2g}."
+        elif gap > self.tol:
+            note += f" Refinement ran out of rounds at a duality gap of {gap:.2g}."
+        return {
+            "backend": self.where(),
+            "simulated": not paid,
+            "note": note,
+            "method": self.method,
+            "rounds": max(len(record.gaps) for record in records),
+            "qubos": sum(len(record.energies) for record in records),
+            "duality_gap": gap,
+            "converged": gap <= self.tol,
+            **paid,
+        }
+
+    def panels(self, fitted: Sequence[Any]) -> list[Panel]:
+        records = _records(fitted)
+        worst = max(records, key=lambda record: len(record.energies))
+        which = " for the pair of classes that needed most" if len(records) > 1 else ""
+        if self.method != "refine":
+            caption = f"The energy of each read of the single QUBO{which}. The lowest were averaged."
+            return [Panel("Energies sampled", caption, lambda axes: _histogram(axes, worst.energies[0]))]
+        return [
+            Panel(
+                "Convergence by round",
+                "The relative duality gap bounds the distance from the exact SVM's objective. "
+                "Each line is a pair of classes, and the dashed line is the tolerance.",
+                lambda axes: _convergence(axes, records, self.tol),
+            ),
+            Panel(
+                "Energies sampled",
+                f"Every read of each QUBO{which}. Each QUBO is scaled to its own window, "
+                "where staying put has energy 0 and lower is better.",
+                lambda axes: _energies(axes, worst.energies),
+            ),
+        ]
+
+    def export(self, fitted: Sequence[Any], folder: Path) -> None:
+        for pair, record in enumerate(_records(fitted)):
+            for number, problem in enumerate(record.problems or ()):
+                path = folder / "qubos" / f"pair{pair:03d}-qubo{number:03d}.bqm"
+                path.parent.mkdir(exist_ok=True)
+                with atomic(path) as partial, problem.bqm.to_file() as file:
+                    partial.write_bytes(file.read())
+
+    def close(self) -> None:
+        if self._sampler is not None:
+            self._sampler.close()
+
+    def _at_least(self, least: float, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise ValueError(f"solver.{name} must be {least} or more, not {value}.")
+
+
+@dataclass
+class Neal(Anneal):
+    """D-Wave's simulated annealer."""
+
+    runs_on = "neal"
+
+    def sampler(self, folder: Path) -> Any:
+        from neal import SimulatedAnnealingSampler
+
+        return SimulatedAnnealingSampler()
+
+
+@dataclass
+class Hybrid(Anneal):
+    """Leap's hybrid solver, or the one that `chip` names."""
+
+    budget: float = 10.0
+    timeout: float = 600.0
+    chip: str | None = None
+
+    runs_on = "hybrid"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(0, "budget", "timeout")
+
+    def sampler(self, folder: Path) -> Any:
+        return qubo.Hybrid(**self._leap(folder))
+
+    def _leap(self, folder: Path) -> dict[str, Any]:
+        return {"ledger": Ledger(self.budget, folder / JOURNAL), "timeout": self.timeout, "solver": self.chip}
+
+
+@dataclass
+class DWave(Hybrid):
+    """A chip if there is a token, and the local annealer if there is none, unless `backend` insists."""
+
+    backend: Literal["auto", "qpu", "local", "noisy"] = "auto"
+    chain_strength: float = 1.0
+    annealing_time: float | None = None
+    noise: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(0, "chain_strength", "annealing_time", "noise")
+
+    def sampler(self, folder: Path) -> Any:
+        if self.backend == "noisy":
+            return qubo.NoisySampler(self.capacity or 106, self.noise)
+        if self.backend == "qpu" or (self.backend == "auto" and qubo.has_token()):
+            anneal = {"chain_strength": self.chain_strength, "annealing_time": self.annealing_time}
+            return qubo.QPU(**self._leap(folder) | anneal)
+        return None
+
+    def where(self) -> str:
+        if self.backend != "auto":
+            return self.backend
+        return "local" if self._sampler is None else "qpu"
+
+    def describe(self, fitted: Sequence[Any]) -> dict[str, Any]:
+        entries = super().describe(fitted)
+        if self.backend == "auto" and self._sampler is None:
+            entries["note"] = f"No D-Wave credentials were found. {entries['note']}"
+        return entries
+
+
+def _records(fitted: Sequence[Any]) -> list[Any]:
+    return [record for estimator in fitted for record in estimator.records_]
+
+
+def _account(sampler: Any) -> dict[str, Any]:
+    """Return what a paid solver did and what it cost."""
+    jobs = sampler.jobs
+    account = {
+        "chip": ", ".join(sorted({job.chip for job in jobs})),
+        "qpu_seconds": sampler.ledger.spent,
+        "estimated_qpu_seconds": sampler.estimate,
+        "budget": sampler.ledger.budget,
+        "problem_ids": [job.id for job in jobs],
+    }
+    if jobs[0].chain_breaks is not None:
+        breaks = np.average([job.chain_breaks for job in jobs], weights=[job.reads for job in jobs])
+        account["chain_break_rate"] = float(breaks)
+    return account
+
+
+def _convergence(axes: "Axes", records: Sequence[Any], tol: float) -> None:
+    style: dict[str, Any] = {"marker": "."} if len(records) == 1 else {"alpha": 0.4, "linewidth": 0.8}
+    for record in records:  # exponents on a linear axis draw far faster than a logarithmic axis
+        exponents = np.log10(np.maximum(record.gaps, 1e-16))
+        axes.plot(np.arange(1, len(exponents) + 1), exponents, color="C0", **style)
+    axes.axhline(np.log10(max(tol, 1e-16)), color="0.5", linestyle="--", linewidth=1)
+    axes.locator_params(integer=True)
+    axes.set(xlabel="round", ylabel="log₁₀ of the duality gap")
+
+
+def _energies(axes: "Axes", energies: Sequence[Any]) -> None:
+    numbers = np.repeat(np.arange(1, len(energies) + 1), [len(reads) for reads in energies])
+    axes.plot(numbers, np.concatenate(energies), "_", color="C0", alpha=0.6)
+    axes.axhline(0, color="0.5", linewidth=1)
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="QUBO", ylabel="energy")
+
+
+def _histogram(axes: "Axes", energies: Any) -> None:
+    axes.hist(
+        energies.astype(np.float32).astype(float), bins=30, color="C0"
+    )  # equal but for rounding is equal
+    axes.set(xlabel="energy", ylabel="reads")

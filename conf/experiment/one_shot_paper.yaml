@@ -1,0 +1,9 @@
+# @package _global_
+# Eq. 12 of Otgonbaatar et al.: two components and a single QUBO, which the weights do not reach.
+# The paper gives no bits, base or penalty, so they are those of one_shot.
+defaults: [one_shot, _self_]
+
+features:
+  components: 2
+solver:
+  method: paper
