@@ -7,17 +7,19 @@ import numpy as np
 from qsolve.kernels import Array
 
 MAX_QUBITS = 10
+RIDGE = 1e-3  # holds the rotations near the plain reciprocal where the clock cannot tell eigenvalues apart
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clock:
     """Phase estimation of A − lowest·I, in which reading j stands for the eigenvalue lowest + j·spacing.
 
     A negative `lowest` makes the clock signed.
 
     Attributes:
-        constant: The flag's amplitude for an eigenvalue λ is constant/λ, held to ±1.
-        gain: What the circuit multiplies A⁻¹b by: `constant`, less what leaks to neighbouring readings.
+        amplitudes: The flag's amplitude for each reading, (2^qubits,): constant/λ, held to ±1, and adjusted
+            for how phase estimation spreads an eigenvalue over its neighbours.
+        gain: What the circuit multiplies A⁻¹b by, which is `constant` or a little less.
         error: The largest relative error of the inverse over the spectrum.
     """
 
@@ -25,6 +27,7 @@ class Clock:
     lowest: float
     spacing: float
     constant: float
+    amplitudes: Array
     gain: float
     error: float
 
@@ -32,11 +35,6 @@ class Clock:
     def time(self) -> float:
         """The t of exp(iAt), which the clock's qubits apply 1, 2, 4, ... times."""
         return 2 * np.pi / (2**self.qubits * self.spacing)
-
-    @property
-    def amplitudes(self) -> Array:
-        """The flag's amplitude for each reading, (2^qubits,)."""
-        return reciprocal(self.lowest + self.spacing * np.arange(2**self.qubits), self.constant)
 
 
 def reciprocal(values: Array, constant: float | Array) -> Array:
@@ -52,7 +50,7 @@ def tune(values: Array, constant: float, sizes: range, tolerance: float, reach: 
         constant: The rotation constant.
         sizes: The numbers of qubits to try.
         reach: An eigenvalue above reach·constant gives too faint a signal to measure, so its error counts
-            in absolute terms, and it may wrap around the clock.
+            in absolute terms.
     """
     clocks = []
     for qubits in sizes:
@@ -65,32 +63,38 @@ def tune(values: Array, constant: float, sizes: range, tolerance: float, reach: 
 def _flattest(values: Array, constant: float, qubits: int, reach: float) -> Clock:
     """Try many evolution times and shifts, and return the clock that follows 1/λ most closely."""
     ticks = 2**qubits
-    below, above, width = np.random.default_rng(0).random((3, max(16, 2**13 // ticks)))
+    trials = int(np.clip(2**17 // (len(values) * max(len(values), ticks)), 8, 512))
+    below, above, width = np.random.default_rng(0).random((3, trials, 1))
     below, above = below**2 * ticks / 4, above**2 * ticks / 4  # spare readings on either side
     below[0] = above[0] = 0
-    extent = constant * np.maximum(reach * 16**width, 1)
+    extent = constant * max(ticks / 4, 16) * 16**width  # eigenvalues beyond it wrap around the clock
     low, high = np.maximum(values[0], -extent), np.minimum(values[-1], extent)
     spacing = np.maximum(high - low, 1e-3 * constant) / np.maximum(ticks - 1 - below - above, 0.5)
     lowest = low - below * spacing
-    responses = _responses(values, lowest[:, None], spacing[:, None], ticks, constant)
+    spread = _fejer((values - lowest) / spacing, ticks)
 
     target, ratio = reciprocal(values, constant), np.abs(values) / constant
     weight = np.minimum(np.minimum(ratio, reach), ratio**3)  # eigenvalues below the constant hardly count
+    amplitudes = reciprocal(lowest + spacing * np.arange(ticks), constant)
+    inverse = np.linalg.inv(spread @ spread.mT + np.diag(RIDGE / np.clip(weight, 1e-3, 10) ** 2))
+    gains = np.full((trials, 1), 0.95)
+    for _ in range(4):
+        missing = gains * target - _apply(spread, amplitudes)
+        amplitudes = np.clip(amplitudes + _apply(spread.mT, _apply(inverse, missing)), -1, 1)
+    responses = _apply(spread, amplitudes)
     gains = np.maximum(responses @ (weight**2 * target) / (weight**2 @ target**2), 0.5)
     errors = (weight * np.abs(responses / gains[:, None] - target)).max(axis=1)
-    best = errors.argmin()
-    return Clock(qubits, lowest[best], spacing[best], constant, gains[best] * constant, errors[best])
+    k = errors.argmin()
+    return Clock(qubits, lowest[k, 0], spacing[k, 0], constant, amplitudes[k], gains[k] * constant, errors[k])
 
 
-def _responses(values: Array, lowest: Array, spacing: Array, ticks: int, constant: float) -> Array:
-    """Return each eigenvector's amplitude with the flag up and the clock back at zero, (clocks, n).
+def _fejer(positions: Array, ticks: int) -> Array:
+    """Return the chance of each reading, (..., ticks), for eigenvalues at these positions on the clock."""
+    angle = np.pi * (positions[..., None] + 1e-6) / ticks  # the nudge avoids 0/0 on a reading
+    tick = np.pi * np.arange(ticks) / ticks
+    sines = np.concatenate([np.sin(angle), np.cos(angle)], axis=-1) @ np.stack([np.cos(tick), -np.sin(tick)])
+    return (np.sin(angle * ticks) / ticks / sines) ** 2
 
-    Phase estimation spreads an eigenvalue over the readings by the Fejér kernel.
-    """
-    readings = np.arange(ticks)
-    angle = np.pi * ((values - lowest) / spacing + 1e-6) / ticks  # the nudge avoids 0/0 on a reading
-    tick = np.pi * readings / ticks
-    sines = np.stack([np.sin(angle), np.cos(angle)], axis=-1) @ np.stack([np.cos(tick), -np.sin(tick)])
-    spread = np.reciprocal(np.square(sines, out=sines), out=sines)
-    amplitudes = reciprocal(lowest + spacing * readings, constant)
-    return (np.sin(angle * ticks) / ticks) ** 2 * (spread @ amplitudes[:, :, None])[:, :, 0]
+
+def _apply(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.quantum_info import Chi, pauli_basis
 from qiskit.transpiler import Target, generate_preset_pass_manager
-from qiskit_aer.noise import NoiseModel
+from qiskit_aer.noise import NoiseModel, PauliError
 from qiskit_aer.noise.device import basic_device_gate_errors
 
 from qsolve.hhl.backend import Backend, Run, draw, simulate
 from qsolve.hhl.circuits import clock_sizes
 from qsolve.hhl.clock import tune
-from qsolve.hhl.readout import Interferometer, flip, mitigate
+from qsolve.hhl.readout import flip, interfering, mitigate
 from qsolve.hhl.system import Spectrum, system_qubits
 
 MIN_SIGNAL = 0.02  # the least share of shots that must be expected to meet no error
@@ -36,7 +37,7 @@ class Device(Backend):
 
     def clock_sizes(self, size: int, qubits: int | None) -> range:
         """Keep the clock small, and the same from one calibration to the next."""
-        return clock_sizes(size, qubits, most=min(system_qubits(size) + 1, 4))
+        return clock_sizes(size, qubits, most=min(system_qubits(size), 4))
 
     def plan(self, sizes: Sequence[int], shots: int | None, rounds: int, qubits: int | None) -> None:
         """Refuse a system whose circuit is too wide for the chip, or too deep to leave a signal."""
@@ -58,8 +59,8 @@ class Device(Backend):
             if width + clock + 2 <= self.chip.num_qubits:
                 entries = np.random.default_rng(0).normal(size=(2**width, 2**width))
                 spectrum = Spectrum.of(entries + entries.T)
-                reader = Interferometer(spectrum, tune(spectrum.values, 1, range(clock, clock + 1), 0))
-                compiled = self.compile(reader.circuit(spectrum.vectors[0]))
+                tuned = tune(spectrum.values, spectrum.smallest, range(clock, clock + 1), 0)
+                compiled = self.compile(interfering(spectrum, tuned, spectrum.vectors[0]))
                 if signal(compiled, self.chip.target) >= MIN_SIGNAL:
                     self._trials[key] = compiled
         return self._trials[key]
@@ -154,7 +155,7 @@ def _steps(compiled: QuantumCircuit) -> list[tuple[str, tuple[int, ...], Any]]:
 
 
 def _noise_model(target: Target, active: list[int]) -> NoiseModel:
-    """Return Aer's gate noise for these qubits of the chip, renumbered from zero."""
+    """Return Aer's gate noise for these qubits, renumbered from zero, as twirling leaves it on average."""
     part = Target(num_qubits=len(active), qubit_properties=[target.qubit_properties[q] for q in active])
     for name in {"x", "sx", "cx", "cz", "ecr"} & set(target.operation_names):
         inside = {qubits: gate for qubits, gate in target[name].items() if set(qubits) <= set(active)}
@@ -162,5 +163,7 @@ def _noise_model(target: Target, active: list[int]) -> NoiseModel:
         part.add_instruction(target.operation_from_name(name), renumbered)
     model = NoiseModel()
     for name, qubits, error in basic_device_gate_errors(target=part):
-        model.add_quantum_error(error, name, qubits)
+        chances = Chi(error.to_quantumchannel()).data.diagonal().real.clip(0)
+        paulis = pauli_basis(len(qubits))
+        model.add_quantum_error(PauliError(paulis, chances / chances.sum()), name, qubits)
     return model

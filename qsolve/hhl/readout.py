@@ -1,45 +1,44 @@
 """Signed amplitudes from measured counts, by interference with a known state."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from qiskit import QuantumCircuit
 
 from qsolve.hhl.circuits import assemble
-from qsolve.hhl.clock import Clock, reciprocal
+from qsolve.hhl.clock import Clock
 from qsolve.hhl.system import Spectrum, system_qubits
 from qsolve.kernels import Array
 
+ALPHA, BETA = np.sqrt([0.8, 0.2])  # the amplitudes of b's branch and of the reference's
 
-@dataclass(frozen=True)
-class Interferometer:
-    """HHL on one branch of an extra qubit, and a uniform vector u on the other.
 
-    After a Hadamard on that qubit, entry i is seen with probability (αx[i] ± βu[i])²/2. The difference of
-    the two is linear in x[i], and noise that adds to both alike cancels from it.
+def interfering(spectrum: Spectrum, clock: Clock, b: Array) -> QuantumCircuit:
+    """Return HHL for the unit vector b, (n,), on one branch of an extra qubit, and uniform u on the other.
+
+    After a Hadamard on that qubit, entry i is flagged with probability (βu ± αx[i])²/2.
     """
+    return assemble(spectrum, clock, ALPHA * b, np.full(len(b), BETA / np.sqrt(len(b))))
 
-    spectrum: Spectrum
-    clock: Clock
 
-    @property
-    def share(self) -> float:
-        """β², set for the least variance at the success probability of a random b."""
-        signal = np.sqrt(np.mean(reciprocal(self.spectrum.values, self.clock.constant) ** 2))
-        return max(float(signal / (1 + signal)), 0.15)
+def amplitudes(frequencies: Array, size: int, shots: int | None) -> Array:
+    """Return x = gain·A⁻¹b, (size,), from the share of `shots` that gave each outcome, (2^qubits,).
 
-    def circuit(self, b: Array) -> QuantumCircuit:
-        """Return the circuit for a unit vector b, (n,), with every qubit left to be measured."""
-        uniform = np.full(len(b), np.sqrt(self.share / len(b)))
-        return assemble(self.spectrum, self.clock, np.sqrt(1 - self.share) * b, uniform)
-
-    def amplitudes(self, frequencies: Array) -> Array:
-        """Return gain·A⁻¹b, (n,), from the share of shots that gave each outcome, (2^qubits,)."""
-        size = len(self.spectrum.values)
-        outcomes = frequencies.reshape(2, 2, -1, 2 ** system_qubits(size))  # reference, flag, clock, system
-        plus, minus = outcomes[:, 1, 0, :size]
-        return (plus - minus) / (2 * np.sqrt((1 - self.share) * self.share / size))
+    There are two readings. The difference of an entry's two frequencies is linear in it, and noise that
+    adds to both cancels. The difference of their roots has less shot noise but no such defence, so it is
+    taken only if the two agree to within shot noise.
+    """
+    outcomes = frequencies.reshape(2, 2, -1, 2 ** system_qubits(size))  # reference, flag, clock, system
+    pair, reference = outcomes[:, 1, 0, :size], BETA / np.sqrt(size)
+    robust = (pair[0] - pair[1]) / (2 * ALPHA * reference)
+    if shots is None or not robust.any():
+        return robust
+    small, large = np.sort(np.sqrt(np.maximum(pair, 0)), axis=0)
+    small *= np.sign(np.sqrt(2) * reference - large)  # the two amplitudes sum to √2·βu
+    fine = np.sign(robust) * (large - small) / (np.sqrt(2) * ALPHA)
+    misfit = robust @ robust - (robust @ fine) ** 2 / (fine @ fine or 1)
+    variance = pair.sum() / shots / (2 * ALPHA * reference) ** 2
+    return fine if misfit <= 4 * variance else robust
 
 
 def flip(frequencies: Array, rates: Sequence[float]) -> Array:

@@ -6,17 +6,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 from numpy.typing import ArrayLike
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
-from scipy.linalg import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from qsolve.hhl.backend import Backend, Ideal, NoisyAer, Run
-from qsolve.hhl.clock import tune
+from qsolve.hhl.clock import Clock, tune
 from qsolve.hhl.device import FakeDevice
 from qsolve.hhl.ibm import IBMDevice
-from qsolve.hhl.readout import Interferometer
+from qsolve.hhl.readout import amplitudes, interfering
 from qsolve.hhl.result import Result
 from qsolve.hhl.schedule import rotation_constants
 from qsolve.hhl.system import Spectrum, balance, checked
@@ -57,12 +57,13 @@ def solve(
     if not rhs.any():
         return Result(rhs, "none", machine.simulated, shots)
 
-    scale, rhs = norm(rhs), rhs / norm(rhs)
+    scale = np.hypot.reduce(rhs, initial=0)
+    rhs = rhs / scale
     rng = np.random.default_rng(seed)
     circuits = _Circuits(spectrum, machine, machine.clock_sizes(len(rhs), clock_qubits), shots, rng)
-    constants = rotation_constants(spectrum.values, 0.65 / np.sqrt(min(shots or 10**6, 10**6)), max_rounds)
-    iterates = refine(matrix, rhs, change, circuits, constants, tol)
-    control = refine(matrix, rhs, change, lambda b, constant: b, np.ones(len(iterates)), tol=0)
+    constants = rotation_constants(spectrum.values, 0.56 / np.sqrt(min(shots or 10**6, 10**6)), max_rounds)
+    iterates = refine(matrix, rhs, change, circuits, constants, tol, calibrated=isinstance(machine, Ideal))
+    control = refine(matrix, rhs, change, lambda b, constant: b, np.ones(len(iterates)), 0, calibrated=False)
 
     exact = change @ np.linalg.solve(change.T @ matrix @ change, change.T @ rhs)
     residuals = [float(norm(rhs - matrix @ x)) for x in iterates]
@@ -99,30 +100,32 @@ def solve(
     return result
 
 
-def refine(A: Array, b: Array, change: Array, inverse: Inverse, constants: Array, tol: float) -> list[Array]:
-    """Return the solution after each round: the mix of the corrections so far with the least residual.
+def refine(
+    A: Array, b: Array, change: Array, inverse: Inverse, constants: Array, tol: float, calibrated: bool
+) -> list[Array]:
+    """Return the solution after each round of residual correction on DᵀAD, where D is `change`.
 
-    This is flexible GMRES on DᵀAD, where D is `change`, but for the choice of what to correct next. While
-    the constants rise, each round is there to remove the noise of the one before, which the mix would
-    hide by giving that round no weight. So those rounds correct the plain sum of the corrections.
+    Noise shrinks a device's corrections by an unknown factor, so the solution is the mix of them that has
+    the least residual: flexible GMRES. `calibrated` corrections are simply summed. That keeps a round whose
+    shot noise the next ones will remove, which the mix would drop. The mix then only catches a sum that
+    diverges.
     """
     matrix, rhs = change.T @ A @ change, change.T @ b
     least = np.linalg.svd(A, compute_uv=False)[-1]
-    plain, mix = np.zeros(len(b)), np.zeros(len(b))
+    total, mix, residual = np.zeros(len(b)), np.zeros(len(b)), rhs
     directions: list[Array] = []
     iterates: list[Array] = []
-    for constant, previous in zip(constants, [np.inf, *constants], strict=False):
-        if constant <= previous:
-            plain = mix
-        residual = rhs - matrix @ plain
+    for constant in constants:
         correction = inverse(residual / norm(residual), constant)
-        plain = plain + norm(residual) * correction
         directions.append(correction / (norm(correction) or 1))
         span = np.column_stack(directions)
         mix = mix + span @ np.linalg.lstsq(matrix @ span, rhs - matrix @ mix)[0]
-        iterates.append(change @ mix)
-        solved = norm(rhs - matrix @ mix) <= 1e-14 * norm(rhs)
-        if solved or norm(b - A @ iterates[-1]) <= tol * min(least * norm(iterates[-1]), norm(b)):
+        total = total + norm(residual) * correction if calibrated else mix
+        residual, floor = rhs - matrix @ total, norm(rhs - matrix @ mix)
+        x = change @ (total if norm(residual) <= min(10 * floor, norm(rhs)) else mix)
+        iterates.append(x)
+        solved = min(norm(residual), floor) <= 1e-14 * norm(rhs)
+        if solved or norm(b - A @ x) <= tol * min(least * norm(x), norm(b)):
             break
     return iterates
 
@@ -169,20 +172,20 @@ class _Circuits:
         self, spectrum: Spectrum, machine: Backend, sizes: range, shots: int | None, rng: np.random.Generator
     ) -> None:
         self.spectrum, self.machine, self.sizes, self.shots, self.rng = spectrum, machine, sizes, shots, rng
-        self.readers: dict[float, Interferometer] = {}
+        self.clocks: dict[float, Clock] = {}
         self.logical: list[Any] = []
         self.runs: list[Run] = []
         self.amplitudes: list[Array] = []
 
     def __call__(self, b: Array, constant: float) -> Array:
-        if constant not in self.readers:
-            clock = tune(self.spectrum.values, constant, self.sizes, self.machine.tolerance, REACH)
-            self.readers[constant] = Interferometer(self.spectrum, clock)
-        reader = self.readers[constant]
-        self.logical.append(reader.circuit(b))
+        if constant not in self.clocks:
+            self.clocks[constant] = tune(
+                self.spectrum.values, constant, self.sizes, self.machine.tolerance, REACH
+            )
+        self.logical.append(interfering(self.spectrum, self.clocks[constant], b))
         self.runs.append(self.machine.run(self.logical[-1], self.shots, int(self.rng.integers(2**31))))
-        self.amplitudes.append(reader.amplitudes(self.runs[-1].frequencies))
-        return self.amplitudes[-1] / reader.clock.gain
+        self.amplitudes.append(amplitudes(self.runs[-1].frequencies, len(b), self.shots))
+        return self.amplitudes[-1] / self.clocks[constant].gain
 
 
 def _fidelity(a: Array, b: Array) -> float:
