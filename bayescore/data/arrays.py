@@ -79,7 +79,7 @@ def describe_array(
     shapes = {name: tuple(entry.shape[axis] for axis in entry.axes) for name, entry in entries.items()}
     images = [name for name, shape in shapes.items() if len(shape) in (2, 3) and min(shape[:2]) > 0]
     if key is None:
-        kind = [name for name in images if (sum(n > 1 for n in shapes[name]) == 3) != flat]
+        kind = [name for name in images if sum(n > 1 for n in shapes[name]) == (2 if flat else 3)]
         kind = kind or [name for name in images if len(shapes[name]) == 3 or len(images) == 1]
         fitting = [name for name in kind if axis_of(shapes[name]) is not None] or kind
     else:

@@ -56,7 +56,7 @@ def read_delimited(path: Path, saved_as: Format) -> Table:
         names = names[:width]
 
     columns = None
-    if usual >= width > 1 and delimiter != " ":
+    if usual >= width > 1:
         before = head[heading.start - 1][0] if heading.start else 0
         offset = sum(line.end() - line.start() for line in islice(LINE.finditer(text), before))
         body = pa.py_buffer(text.encode())[len(text[:offset].encode()) :]
@@ -78,8 +78,10 @@ def _delimiter(text: str) -> str:
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's own convention
         return declared.group(1)
 
+    sample = [line for line in lines if re.search(r"\d", line)][-40:]
+
     def score(delimiter: str) -> int:
-        rows = (next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines[-40:])
+        rows = (next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in sample)
         cells = (cell.strip(BLANKS) for row in rows if len(row) > 1 for cell in row)
         return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
 
@@ -116,7 +118,7 @@ def _read_regular(
         columns = pyarrow.csv.read_csv(
             body,
             pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
-            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=numeric is not None),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=numeric is not None),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         ).columns
     except pa.ArrowInvalid:

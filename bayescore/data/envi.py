@@ -93,7 +93,8 @@ class Header:
             return np.array(words, float).reshape(length) if words else np.full(length, default)
         except ValueError:
             raise ValueError(
-                f"{self.name} must give {length} number(s) as '{key}', but has {len(words)}: {listing(words, 5)}."
+                f"{self.name} must give {length} number(s) as '{key}', but has {len(words)}: "
+                f"{listing(words, 5)}."
             ) from None
 
     def _required(self, key: str, default: str | None) -> str:
@@ -134,9 +135,10 @@ def describe_envi(data: Path, header_path: Path) -> EnviScene:
     needed, size = start + rows * columns * bands * dtype.itemsize, data.stat().st_size
     padding = dtype.itemsize * min(rows * columns, rows * bands, columns * bands)  # less than any one slice
     if not needed <= size < needed + padding:
+        cause = "The file is truncated, or the header is wrong." if size < needed else "The header is wrong."
         raise ValueError(
-            f"{data.name} has {size:,} bytes, but {header.name} describes {needed:,} ({rows}×{columns}×{bands} "
-            f"{dtype.name}). {'The file is truncated, or the' if size < needed else 'The'} header is wrong."
+            f"{data.name} has {size:,} bytes, but {header.name} describes {needed:,} "
+            f"({rows}×{columns}×{bands} {dtype.name}). {cause}"
         )
 
     georeference = {}

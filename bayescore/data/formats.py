@@ -1,5 +1,6 @@
 """Opening a scene in any format, from one file or from several that share a grid."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,7 +114,15 @@ def _stack(parts: list[Scene], files: list[Path]) -> Stack:
         scales=np.concatenate([np.broadcast_to(part.scales, part.bands) for part in parts]),
         offsets=np.concatenate([np.broadcast_to(part.offsets, part.bands) for part in parts]),
         wavelengths=wavelengths if len(wavelengths) == firsts[-1] else None,
-        band_names=names if len(names) == firsts[-1] else None,
+        band_names=names if len(set(names)) == firsts[-1] else _own_names(files, firsts[-1]),
         notes=[note for part in parts for note in part.notes],
         parts=parts,
     )
+
+
+def _own_names(files: list[Path], bands: int) -> list[str] | None:
+    """Name each band by what sets its file's name apart: a_B2_10m.tif and a_B3_10m.tif give "2" and "3"."""
+    stems = [file.stem for file in files]
+    start = len(os.path.commonprefix(stems))
+    end = len(os.path.commonprefix([stem[start:][::-1] for stem in stems]))
+    return [stem[start : len(stem) - end] for stem in stems] if len(files) == bands else None

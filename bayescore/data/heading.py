@@ -1,5 +1,6 @@
 """Where a table starts: which of a file's first rows are titles, which is the header, and which are data."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Heading:
     def notes(self, places: Sequence[str]) -> list[str]:
         """Return what to tell the user, given where each of the first rows is in the file."""
         notes = [] if self.names else [f"No header: the data start at {places[self.start]}."]
+        if self.names and 2 * sum(map(is_number, self.names)) >= len(self.names):
+            notes.append("A first row of numbers is taken as the header. The option header changes that.")
         if self.skipped:
             where = f"{len(self.skipped)}, the first at {places[self.skipped[0]]}"
             notes.append(f"Rows skipped above the data, as titles or units: {where}.")
@@ -51,7 +54,7 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading | None:
         header: Whether there is one, if the user has said.
     """
     counts = [sum(map(bool, row)) for row in rows]
-    with_numbers = [index for index, row in enumerate(rows) if any(map(_is_value, row))]
+    with_numbers = [index for index, row in enumerate(rows) if any(map(is_number, row))]
     if not with_numbers:
         return None
     filled = median_high(counts[index] for index in with_numbers)
@@ -70,7 +73,7 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading | None:
     wordy = [index for index in wordy if counts[index] <= width] or wordy
     at = max(wordy, key=lambda index: len(set(rows[index]) - {""}), default=None)
     below = [rows[index] for index in full if index > first]
-    if (header and at is None) or (header is None and _names_bands(rows[first], below)):
+    if at is None and (header or (header is None and _names_bands(rows[first], below))):
         at = first
     if header is False or at is None:
         start = first
@@ -79,23 +82,19 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading | None:
         return Heading(None, start, [index for index in range(start) if counts[index]], numeric)
 
     start = at + 1
-    while start < first and not any(map(_is_value, rows[start])) and not _all_missing(rows[start], numeric):
+    while start < first and _is_units(rows[start], numeric):
         start += 1
     skipped = [index for index in range(start) if counts[index] and index != at]
     return Heading([rows[at][0].removeprefix("# "), *rows[at][1:]], start, skipped, numeric)
 
 
-def _is_value(cell: str) -> bool:
-    return bool(is_number(cell))
-
-
 def _mostly_numbers(cells: Row) -> bool:
-    numbers = sum(map(_is_value, cells))
+    numbers = sum(map(is_number, cells))
     return numbers > 0 and 2 * numbers >= sum(not is_missing(cell) for cell in cells)
 
 
 def _numbers_in(row: Row, columns: Sequence[int]) -> int:
-    return sum(_is_value(row[place]) for place in columns if place < len(row))
+    return sum(is_number(row[place]) for place in columns if place < len(row))
 
 
 def _all_missing(row: Row, columns: Sequence[int]) -> bool:
@@ -103,18 +102,26 @@ def _all_missing(row: Row, columns: Sequence[int]) -> bool:
     return any(row) and all(place < len(row) and is_missing(row[place]) for place in columns)
 
 
+def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+    """Return whether a row below the header is words or dashes, rather than data with gaps."""
+    if not "".join(row).strip("-–— "):
+        return True
+    return not any(map(is_number, row)) and not _all_missing(row, numeric)
+
+
 def _names_bands(row: Row, below: Sequence[Row]) -> bool:
     """Return whether a row of mostly numbers is a header, such as "class,400,410,420" or "0,1,2,3"."""
-    plain = [cell.replace(",", ".") for cell in row if _is_value(cell)]
-    if len(plain) < 2 or not below or not all(cell.replace(".", "", 1).isdecimal() for cell in plain):
+    plain = [cell.replace(",", ".") for cell in row if is_number(cell)]
+    if len(plain) < 3 or not below or not all(cell.replace(".", "", 1).isdecimal() for cell in plain):
         return False
     if len(plain) > 3 and [cell for cell in row if cell] == [str(place) for place in range(len(plain))]:
         return True
     if len({float(b) > float(a) for a, b in pairwise(plain)}) > 1 or len(set(plain)) < len(plain):
         return False
-    for place, word in enumerate(row):
-        if not _is_value(word) and not is_missing(word):
-            cells = Counter(other[place] for other in below if place < len(other))
-            if word not in cells and (2 * len(cells) <= cells.total() or all(map(_is_value, cells))):
-                return True
-    return False
+    words = {place: word for place, word in enumerate(row) if not is_number(word) and not is_missing(word)}
+    columns = [Counter(other[place] for other in below if place < len(other)) for place in words]
+    if any(
+        word in cells or re.search(r"\d", word) for word, cells in zip(words.values(), columns, strict=True)
+    ):
+        return False
+    return any(2 * len(cells) <= cells.total() or all(map(is_number, cells)) for cells in columns)

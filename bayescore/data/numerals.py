@@ -28,7 +28,7 @@ def _pattern(mark: str) -> str:
 
 NUMBER = {mark: _pattern(mark) for mark in ".,"}
 ANY_NUMBER = "|".join(NUMBER.values())
-is_number = re.compile(ANY_NUMBER, re.ASCII).match
+_number = re.compile(ANY_NUMBER, re.ASCII)
 is_missing = re.compile(MISSING).match
 
 
@@ -37,6 +37,11 @@ class Numbers(NamedTuple):
 
     values: Array
     wrong: Array
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a trimmed cell is a number under either decimal mark."""
+    return _number.match(cell) is not None
 
 
 def matches(cells: Cells, pattern: str) -> Array:
@@ -103,6 +108,6 @@ def _numbers(cells: Cells) -> Numbers:
 
 
 def _holds(cells: Cells, text: str) -> bool:
-    """Return False only if no cell holds `text`: a search of the raw buffers, far quicker than one by cell."""
+    """Return False only if no cell holds `text`: searching the raw buffers is far quicker than by cell."""
     buffers = (chunk.buffers()[2] for chunk in cells.chunks)
     return any(text.encode() in buffer.to_pybytes() for buffer in buffers if buffer)

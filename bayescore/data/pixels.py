@@ -13,7 +13,7 @@ from qsolve.kernels import Array
 MAX_LABEL = 65_535  # the most that a GeoTIFF's colour table holds
 MAX_LABELLED_VALUES = 2**29
 MAX_WAVELENGTH_SHIFT = 20.0  # nanometres
-NUMBERED = re.compile(r"(?i)(band|layer)[ _]?\d+")  # names that software gives to any scene's bands
+NUMBERED = re.compile(r"(?i)(band|layer)[ _]?\d+")
 
 
 def read_layer(layer: Scene) -> Array:
@@ -27,8 +27,8 @@ def read_layer(layer: Scene) -> Array:
         if (wrong := (values != np.round(values)) | (values > MAX_LABEL)).any():
             row, column = np.argwhere(wrong)[0] + [window[0].start + 1, window[1].start + 1]
             raise ValueError(
-                f"{layer.name} holds {values[wrong][0]:g} at row {row}, column {column}. Labels and masks are "
-                f"whole numbers up to {MAX_LABEL:,}, so resample them by nearest neighbour."
+                f"{layer.name} holds {values[wrong][0]:g} at row {row}, column {column}. Labels and masks "
+                f"are whole numbers up to {MAX_LABEL:,}, so resample them by nearest neighbour."
             )
         negative += np.count_nonzero(values < 0)
         image[window] = np.maximum(values, 0)
@@ -113,35 +113,46 @@ def labelled_pixels(
     )
 
 
-def matching_bands(scene: Scene, layout: Bands) -> list[int]:
+def matching_bands(scene: Scene, layout: Bands, by_position: bool = False) -> list[int]:
     """Return which bands of a new scene are those of `layout`: by wavelength, name, or else position."""
     way_out = "Give a scene with the same bands, or train on one like this."
-    if scene.wavelengths and layout.wavelengths:
-        new, old = np.array(scene.wavelengths), np.array(layout.wavelengths)
-        spacing = np.median(np.diff(np.sort(old))) if len(old) > 1 else old[0]
-        tolerance = min(spacing / 2, MAX_WAVELENGTH_SHIFT)
-        if len(new) == len(old) and (np.abs(new - old) <= tolerance).all():
-            return layout.used
-        distances = np.abs(old[layout.used, None] - new)
-        if absent := [f"{each:g}" for each in old[layout.used][distances.min(axis=1) > tolerance]]:
-            raise ValueError(
-                f"{scene.name} has other bands: none at {len(absent)} of the model's {len(layout.used)} "
-                f"wavelengths, such as {absent[0]} nm. {way_out}"
-            )
-        nearest = distances.argmin(axis=1).tolist()
-        if len(set(nearest)) == len(nearest):
-            return nearest
-    elif scene.band_names and layout.names:
-        wanted = [layout.names[band] for band in layout.used]
-        if all(scene.band_names.count(name) == layout.names.count(name) == 1 for name in wanted):
-            found = [scene.band_names.index(name) for name in wanted]
-            if scene.bands == layout.count or not all(map(NUMBERED.fullmatch, wanted)):
-                return found
-    if scene.bands != layout.count:
+    if scene.bands == layout.count:
+        way_out = "If they are the same bands in the same order, pass --by-position."
+    found, absent = None, []
+    if not by_position and scene.wavelengths and layout.wavelengths:
+        found, absent = _by_wavelength(np.array(scene.wavelengths), np.array(layout.wavelengths), layout.used)
+    elif not by_position and (new := _telling(scene.band_names)) and (old := _telling(layout.names)):
+        found = [new.index(old[band]) for band in layout.used if old[band] in new]
+        absent = [old[band] for band in layout.used if old[band] not in new]
+    if absent:
+        raise ValueError(
+            f"{scene.name} has other bands: of the {len(layout.used)} that the model needs, its {scene.bands} "
+            f"lack {listing(absent, 5)}. {way_out}"
+        )
+    if found is None and scene.bands != layout.count:
         raise ValueError(
             f"{scene.name} has {scene.bands} bands, but the model needs {layout.count}. {way_out}"
         )
-    return layout.used
+    return found or layout.used
+
+
+def _by_wavelength(new: Array, old: Array, used: list[int]) -> tuple[list[int], list[str]]:
+    """Return the new band nearest to each used one, and the wavelengths that have no band of their own."""
+    spacing = np.median(np.diff(np.sort(old))) if len(old) > 1 else np.inf
+    tolerance = min(spacing / 2, MAX_WAVELENGTH_SHIFT)
+    if len(new) == len(old) and (np.abs(new - old) <= tolerance).all():  # detectors may overlap
+        return used, []
+    distances = np.abs(old[used, None] - new)
+    nearest = distances.argmin(axis=1)
+    absent = (distances.min(axis=1) > tolerance) | (np.bincount(nearest)[nearest] > 1)
+    return nearest.tolist(), [f"{wavelength:g} nm" for wavelength in old[used][absent]]
+
+
+def _telling(names: list[str] | None) -> list[str]:
+    """Return band names if they tell one band from another, unlike "Band 1", "Band 2" and so on."""
+    if names is None or len(set(names)) < len(names) or all(map(NUMBERED.fullmatch, names)):
+        return []
+    return [name.casefold() for name in names]
 
 
 def _gather(scene: Scene, where: Array, bands: list[int], nodata: float | None) -> Array:

@@ -25,7 +25,8 @@ IDENTIFIER = re.compile(
     r"(?i)(.*[ _.-])?id|index|unnamed: \d+|__index_level_\d+__|(object|f)id|row[ _.]?(no|num\w*)?"
 )
 WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,14})(\.0*|,00?)?|[+-]?\d\.\d+[eE]\+?0\d")
-NO_LABEL = {"NA", "N/A", "#N/A", "NaN", "nan", "?"}  # only among labels that are otherwise numbers
+LABEL_NAMES = ("class", "classes", "label", "labels", "target")
+NO_LABEL = {"NA", "N/A", "#N/A", "NaN", "nan", "?", "-"}  # only among labels that are otherwise numbers
 
 
 def read_table(path: PathLike, saved_as: Format) -> Table:
@@ -48,9 +49,16 @@ def labelled_rows(
     others = [place for place in range(len(names)) if place not in excluded]
     if not others:
         raise ValueError(f"data.exclude leaves none of the columns of {table.name}.")
-    target = others[-1] if labels is None else table.find([labels])[0]
-    notes = [f"The labels are in the last column, {names[target]!r}."] if labels is None else []
+    named = [place for place in others if names[place].casefold() in LABEL_NAMES]
+    guess = named[0] if len(named) == 1 else others[-1]
+    target = guess if labels is None else table.find([labels])[0]
     found, codes = _labels(table.columns[target])
+    notes = [f"The labels are taken from the column {names[target]!r}."] if labels is None else []
+    if labels is None and len(found) > max(4, len(table) / 2):
+        raise ValueError(
+            f"Column {names[target]!r} of {table.name} has {len(found):,} values in {len(table):,} rows, so it "
+            f"holds no classes. Set data.labels to one of {listing(names, 30)}."
+        )
     if table.header is None and table.saved_as.header is None:
         _check_first_row(table, found, codes)
     source = f"Column {names[target]!r} of {table.name}"
@@ -118,8 +126,8 @@ def matching_rows(table: Table, layout: Columns) -> Array:
         orders = {len(order): order for order in (layout.used, unlabelled, layout.names)}
         if len(table.columns) not in orders:
             raise ValueError(
-                f"{table.name} has {len(table.columns)} columns. With no names to match them by, it needs the "
-                f"training table's {len(layout.names)}, or {len(unlabelled)} without the labels."
+                f"{table.name} has {len(table.columns)} columns. With no names to match them by, it needs "
+                f"the training table's {len(layout.names)}, or {len(unlabelled)} without the labels."
             )
         places = [orders[len(table.columns)].index(name) for name in layout.used]
     features = table.numbers(places)
@@ -150,8 +158,8 @@ def _check_first_row(table: Table, found: list[Label], codes: Array) -> None:
     """Refuse to guess whether a first row of numbers, with a label that no other has, is a header."""
     if codes[0] >= 0 and isinstance(found[codes[0]], str) and (codes == codes[0]).sum() == 1:
         raise ValueError(
-            f"{table.name}, {table.place(0)}: no other row has the label {listing([found[codes[0]]])}, so this "
-            "may be a header of numbers. Set data.header to true or false."
+            f"{table.name}, {table.place(0)}: no other row has the label {listing([found[codes[0]]])}, so "
+            "this may be a header of numbers. Set data.header to true or false."
         )
 
 

@@ -24,7 +24,7 @@ def read_workbook(path: Path, saved_as: Format) -> Table:
 
     _check_dimensions(path)
     with parsing(path, "a spreadsheet"), path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
     names, wanted = book.sheet_names, saved_as.sheet
     if wanted is not None:
         known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}

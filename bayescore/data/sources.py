@@ -1,6 +1,7 @@
 """Where a run's data come from. Each YAML in conf/data names one of these, and its fields are the options."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -54,7 +55,10 @@ class SceneFiles(Source):
     nodata: float | None = None
 
     def load(self) -> Dataset:
-        layer = open_scene(self.labels, self.labels_key, option="data.labels_key", bands=1)
+        shape = None
+        with suppress(ValueError):  # either file may be what tells which of the other's arrays fits
+            shape = open_scene(self.path, self.key).shape
+        layer = open_scene(self.labels, self.labels_key, option="data.labels_key", shape=shape, bands=1)
         scene = open_scene(self.path, self.key, shape=layer.shape)
         return labelled_pixels(scene, layer, self.classes, self.names or {}, self.exclude or [], self.nodata)
 
@@ -64,7 +68,7 @@ class TableFile(Source):
     """A table with one row for each sample. Columns are given by name, or by position from 1.
 
     Attributes:
-        labels: The column of classes; None is the last.
+        labels: The column of classes; None is the one called class, label or target, or else the last.
         columns: The features; None is every other column of numbers that is no row counter.
         exclude: Columns to leave out.
         sheet, header, delimiter, decimal, encoding: How the file was saved, where it does not show.
@@ -81,8 +85,8 @@ class TableFile(Source):
     encoding: str | None = None
 
     def load(self) -> Dataset:
-        from bayescore.data.rows import labelled_rows
-        from bayescore.data.table import Format, read_table
+        from bayescore.data.rows import labelled_rows, read_table
+        from bayescore.data.table import Format
 
         saved_as = Format(self.sheet, self.header, self.delimiter, self.decimal, self.encoding)
         table = read_table(self.path, saved_as)

@@ -1,9 +1,9 @@
 """A scene's classes: computed window by window, and written as a GeoTIFF and as a figure."""
 
-import textwrap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from bayescore.data.scene import Scene
 from bayescore.workflow.stored import StoredModel
 from qsolve.kernels import Array
 from qsolve.storage import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 UNIT_RATIO = 30  # no pixel within this factor of the training scene's brightness means other units
 PANEL_PIXELS = 2000  # the most that a figure shows along one side
@@ -74,13 +77,23 @@ def write_geotiff(path: Path, classes: Array, model: StoredModel, scene: Scene) 
 
 def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> None:
     """Draw images of class numbers under their titles, with one legend. Pixels with no class are white."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = _draw(panels, model)
+        with atomic(path) as partial:
+            figure.savefig(partial, dpi=300, pil_kwargs={"compress_level": 3})
+
+
+def _draw(panels: dict[str, Array], model: StoredModel) -> "Figure":
     from matplotlib.figure import Figure
+    from matplotlib.font_manager import FontProperties
     from matplotlib.patches import Patch
+    from matplotlib.textpath import text_to_path
 
     palette = np.full((model.machine.classes.max() + 1, 3), 255, np.uint8)
     palette[model.machine.classes] = [list(bytes.fromhex(colour[1:])) for colour in model.colours.values()]
     names = [
-        textwrap.shorten(name if name == str(label) else f"{label} {name}", 200)[:60]
+        " ".join((name if name == str(label) else f"{label} {name}").split())[:60]
         for label, name in model.class_names.items()
     ]
     height, width = next(iter(panels.values())).shape
@@ -92,7 +105,9 @@ def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> No
     columns = -(-len(names) // 20)
     legend_high = line * -(-len(names) // columns)
     legend_left = margin + len(panels) * (wide + margin)
-    total_wide = legend_left + columns * (0.45 + 0.07 * max(map(len, names)))
+    font = FontProperties(size=8)
+    points = max(text_to_path.get_text_width_height_descent(name, font, ismath=False)[0] for name in names)
+    total_wide = legend_left + columns * (0.45 + 1.03 * points / 72) - margin
     total_high = margin + max(high, legend_high) + title
     figure, top = Figure((total_wide, total_high)), 1 - title / total_high
     for place, (name, image) in enumerate(panels.items()):
@@ -108,7 +123,7 @@ def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> No
         loc="upper left",
         bbox_to_anchor=(legend_left / total_wide, top),
         ncols=columns,
-        fontsize=8,
+        prop=font,
         frameon=False,
         handlelength=1.2,
         borderpad=0,
@@ -116,6 +131,4 @@ def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> No
     )
     for text in legend.get_texts():
         text.set(parse_math=False, usetex=False)
-    with atomic(path) as partial, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(partial, dpi=300, pil_kwargs={"compress_level": 3})
+    return figure

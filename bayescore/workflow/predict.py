@@ -23,7 +23,7 @@ TABLE_OUTPUTS = (".csv", ".tsv", ".parquet")
 
 
 def predict_scene(
-    model: StoredModel, inputs: Sequence[Path], output: Path, key: str | None = None, scale: float = 1.0
+    model: StoredModel, inputs: Sequence[Path], output: Path, key: str | None, scale: float, by_position: bool
 ) -> list[str]:
     """Write the map of a scene whose values, times `scale`, are in the training scene's units."""
     layout = model.layout
@@ -31,7 +31,7 @@ def predict_scene(
     scene = open_scene(list(inputs), key, option="--key", bands=layout.count, axis=layout.axis)
     _protect(scene.files, output)
     scene.scales, scene.offsets = scene.scales * scale, scene.offsets * scale
-    classes = maps.classify(model, scene, matching_bands(scene, layout))
+    classes = maps.classify(model, scene, matching_bands(scene, layout, by_position))
     if output.suffix.lower() == ".png":
         maps.write_figure(output, {"Prediction": classes}, model)
     elif output.suffix.lower() == ".npy":
@@ -100,7 +100,7 @@ def _run(options: argparse.Namespace) -> list[str]:
     if kind == "scene":
         if not 0 < options.scale < np.inf:
             raise ValueError(f"--scale must be a positive number, not {options.scale}.")
-        return predict_scene(model, inputs, output, options.key, options.scale)
+        return predict_scene(model, inputs, output, options.key, options.scale, options.by_position)
     if len(inputs) > 1:
         raise ValueError("This run classifies a table, so give one INPUT.")
     from bayescore.data.table import Format
@@ -135,6 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     scene = parser.add_argument_group("scenes")
     scene.add_argument("--key", help="the array, where a MATLAB or .npz file holds several that fit")
     scene.add_argument("--scale", type=float, default=1.0, help="the factor to the training scene's units")
+    scene.add_argument("--by-position", action="store_true", help="ignore the bands' wavelengths and names")
     table = parser.add_argument_group("tables", "Each is found from the file unless it is given.")
     table.add_argument("--sheet", help="a name, or a number from 1")
     table.add_argument("--header", choices=["yes", "no"])

@@ -5,7 +5,7 @@ defaults:
 data:
   _target_: bayescore.data.sources.TableFile
   path: ???        # CSV, TSV, xlsx or Parquet
-  labels: null     # the column of classes, by name or by position from 1; null for the last
+  labels: null     # the column of classes, by name or position from 1; null: class, label, target or the last
   classes: null    # null for all
   columns: null    # the features; null for every other column of numbers that is no row counter
   exclude: null    # columns to leave out
