@@ -18,7 +18,7 @@ class LinearModel(ABC):
             parameters, as a share of the typical pull at the prior's mean. It keeps weights finite.
     """
 
-    least_pull = 0.02
+    least_pull = 0.01
 
     def features(self, X: Tensor) -> Tensor:
         """Return each row's features, (n, D). A row's features must not depend on the other rows."""

@@ -10,7 +10,6 @@ class BayesianSVM(KernelModel):
     """A row's log-factor is minus C times its hinge loss, smoothed over `tau`. The mode is the SVM."""
 
     tau = 0.1
-    least_pull = 0.5  # reached on the margin, beyond which the exact SVM would ignore the row
 
     def log_likelihood(self, f: Tensor, y: Tensor) -> Tensor:
         return -self.C * softplus(1 - signs(y) * f, beta=1 / self.tau, threshold=36)
