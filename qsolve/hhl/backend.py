@@ -9,7 +9,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import DiagonalGate, UCRYGate, UCRZGate
 from qiskit_aer import AerSimulator
 
-from qsolve.hhl.circuits import TOLERANCE, clock_sizes
+from qsolve.hhl.circuits import TOLERANCE, clock_sizes, unstaged
 from qsolve.hhl.readout import tally
 from qsolve.kernels import Array
 
@@ -97,14 +97,15 @@ def draw(probabilities: Array, shots: int, seed: int) -> Array:
 def _with_diagonals(circuit: QuantumCircuit) -> QuantumCircuit:
     """Return the same unitary with each multiplexed rotation as a diagonal, which Aer applies in one pass."""
     fast = circuit.copy_empty_like()
-    for step in circuit.data:
-        gate, target = step.operation, step.qubits[0]
-        if not isinstance(gate, UCRYGate | UCRZGate):
-            fast.append(step, copy=False)
-            continue
+    for gate, qubits in unstaged(circuit):
         if isinstance(gate, UCRYGate):
-            fast.sx(target)
-        fast.append(DiagonalGate(np.exp(0.5j * np.outer(gate.params, [-1, 1])).ravel().tolist()), step.qubits)
-        if isinstance(gate, UCRYGate):
-            fast.sxdg(target)
+            fast.sx(qubits[0])
+            fast.append(_diagonal(gate.params), qubits, copy=False)
+            fast.sxdg(qubits[0])
+        else:
+            fast.append(_diagonal(gate.params) if isinstance(gate, UCRZGate) else gate, qubits, copy=False)
     return fast
+
+
+def _diagonal(angles: list[float]) -> DiagonalGate:
+    return DiagonalGate(np.exp(0.5j * np.outer(angles, [-1, 1])).ravel().tolist())

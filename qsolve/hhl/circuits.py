@@ -1,11 +1,14 @@
 """The HHL circuit (Harrow, Hassidim and Lloyd 2009), from multiplexed rotations and one change of basis."""
 
+import hashlib
 import warnings
+from collections.abc import Iterator
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit, QuantumRegister, transpile
+from qiskit.circuit import Gate, Qubit
 from qiskit.circuit.library import UCRYGate, UCRZGate, UnitaryGate
 
 from qsolve.hhl.clock import MAX_QUBITS, Clock, tune
@@ -77,19 +80,41 @@ def assemble(spectrum: Spectrum, clock: Clock, b: Array, reference: Array | None
         state = np.append(state, np.pad(reference, padding))
         angles = np.append(angles, np.full_like(angles, np.pi))
 
-    hhl.compose(_prepare(state), [*system, *branch], inplace=True)
-    hhl.append(UnitaryGate(basis.T, label="Vᵀ", check_input=False), system)
-    hhl.h(ticks)
-    hhl.compose(_evolve(phases, clock.qubits), [*system, *ticks], inplace=True)
-    hhl.compose(_fourier(clock.qubits).inverse(), ticks, inplace=True)
-    hhl.append(UCRYGate(angles.tolist()), [*flag, *ticks, *branch])
-    hhl.compose(_fourier(clock.qubits), ticks, inplace=True)
-    hhl.compose(_evolve(-phases, clock.qubits), [*system, *ticks], inplace=True)
-    hhl.h(ticks)
-    hhl.append(UnitaryGate(basis, label="V", check_input=False), system)
-    for qubit in branch:
-        hhl.h(qubit)
+    stages = [
+        ("prepare", "b", _prepare(state), [*system, *branch]),
+        ("to_eigenbasis", "Vᵀ", _change(basis.T), system),
+        ("superpose", "H", _hadamards(clock.qubits), ticks),
+        ("evolve", "exp(iΛt)", _evolve(phases, clock.qubits), [*ticks, *system]),
+        ("read_phase", "QFT†", _fourier(clock.qubits).inverse(), ticks),
+        ("invert", "Ry(C/λ)", _rotate(angles), [*flag, *ticks, *branch]),
+        ("unread_phase", "QFT", _fourier(clock.qubits), ticks),
+        ("unevolve", "exp(−iΛt)", _evolve(-phases, clock.qubits), [*ticks, *system]),
+        ("unsuperpose", "H", _hadamards(clock.qubits), ticks),
+        ("from_eigenbasis", "V", _change(basis), system),
+        ("interfere", "H", _hadamards(len(branch)), branch),
+    ]
+    for name, label, steps, qubits in stages:
+        if qubits:
+            gate = Gate(name, len(qubits), [], label)
+            gate.definition = steps
+            hhl.append(gate, qubits, copy=False)
     return hhl
+
+
+def unstaged(hhl: QuantumCircuit) -> Iterator[tuple[Gate, list[Qubit]]]:
+    """Yield the gates inside each of `assemble`'s stages, with their qubits."""
+    for stage in hhl.data:
+        steps = stage.operation.definition
+        for step in steps.data:
+            yield step.operation, [stage.qubits[steps.find_bit(qubit).index] for qubit in step.qubits]
+
+
+def fingerprint(hhl: QuantumCircuit) -> str:
+    """Return a digest of the circuit that, unlike its compiled form, outlasts a device's calibration."""
+    digest = hashlib.sha256()
+    for gate, _ in unstaged(hhl):
+        digest.update(gate.name.encode() + (np.round(np.real(gate.params), 7) + 0.0).tobytes())
+    return digest.hexdigest()
 
 
 def to_basis(logical: QuantumCircuit) -> QuantumCircuit:
@@ -109,6 +134,26 @@ def _prepare(state: Array) -> QuantumCircuit:
     return steps
 
 
+def _change(basis: Array) -> QuantumCircuit:
+    steps = QuantumCircuit(system_qubits(len(basis)))
+    steps.append(UnitaryGate(basis, check_input=False), steps.qubits)
+    return steps
+
+
+def _hadamards(qubits: int) -> QuantumCircuit:
+    steps = QuantumCircuit(qubits)
+    for qubit in range(qubits):
+        steps.h(qubit)
+    return steps
+
+
+def _rotate(angles: Array) -> QuantumCircuit:
+    """Rotate the first qubit by the angle that the others select."""
+    steps = QuantumCircuit(1 + system_qubits(len(angles)))
+    steps.append(UCRYGate(angles.tolist()), steps.qubits)
+    return steps
+
+
 def _evolve(phases: Array, qubits: int) -> QuantumCircuit:
     """Apply each clock qubit's power of exp(iAt) in A's eigenbasis, the highest power first.
 
@@ -118,7 +163,7 @@ def _evolve(phases: Array, qubits: int) -> QuantumCircuit:
     width = system_qubits(len(phases))
     steps = QuantumCircuit(width + qubits)
     for k in range(qubits):
-        steps.append(UCRZGate((phases * 2 ** (qubits - 1 - k)).tolist()), [width + k, *range(width)])
+        steps.append(UCRZGate((phases * 2 ** (qubits - 1 - k)).tolist()), [k, *range(qubits, qubits + width)])
     return steps
 
 

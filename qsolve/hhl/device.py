@@ -13,10 +13,11 @@ from qiskit_aer.noise import NoiseModel, PauliError
 from qiskit_aer.noise.device import basic_device_gate_errors
 
 from qsolve.hhl.backend import Backend, Run, draw, simulate
-from qsolve.hhl.circuits import clock_sizes
+from qsolve.hhl.circuits import clock_sizes, fingerprint
 from qsolve.hhl.clock import tune
 from qsolve.hhl.readout import flip, interfering, mitigate
 from qsolve.hhl.system import Spectrum, system_qubits
+from qsolve.kernels import Array
 
 MIN_SIGNAL = 0.02  # the least share of shots that must be expected to meet no error
 MAX_SIMULATED = 12  # qubits in a fake's density matrix, which is then 0.27 GB
@@ -85,6 +86,7 @@ class FakeDevice(Device):
     def __init__(self, chip: Any) -> None:
         super().__init__()
         self._chip = chip
+        self._last: dict[str, tuple[QuantumCircuit, Array]] = {}  # a repeat only draws new shots
 
     @cached_property
     def chip(self) -> Any:
@@ -94,7 +96,15 @@ class FakeDevice(Device):
     def run(self, circuit: QuantumCircuit, shots: int | None, seed: int) -> Run:
         """Compile the circuit, draw noisy shots, and mitigate their read-out errors."""
         assert shots is not None
-        compiled = self.compile(circuit)
+        key = fingerprint(circuit)
+        if key not in self._last:
+            compiled = self.compile(circuit)
+            self._last = {key: (compiled, self._probabilities(compiled))}
+        compiled, probabilities = self._last[key]
+        rates = self.readout_errors(compiled)
+        return Run(mitigate(draw(flip(probabilities, rates), shots, seed), rates), self.chip.name, compiled)
+
+    def _probabilities(self, compiled: QuantumCircuit) -> Array:
         active = active_qubits(compiled)
         if len(active) > MAX_SIMULATED:
             raise ValueError(
@@ -107,9 +117,7 @@ class FakeDevice(Device):
                 compact.append(gate, [active.index(qubit) for qubit in qubits], copy=False)
         bits = [active.index(qubit) for qubit in measured(compiled)]
         noise = _noise_model(self.chip.target, active)
-        probabilities = simulate(compact, bits, method="density_matrix", noise_model=noise)
-        rates = self.readout_errors(compiled)
-        return Run(mitigate(draw(flip(probabilities, rates), shots, seed), rates), self.chip.name, compiled)
+        return simulate(compact, bits, method="density_matrix", noise_model=noise)
 
 
 @cache

@@ -1,6 +1,5 @@
 """IBM's quantum computers, through qiskit-ibm-runtime, under a budget and a journal."""
 
-import hashlib
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qsolve.hhl.backend import Run
+from qsolve.hhl.circuits import fingerprint
 from qsolve.hhl.device import Device, fake_chip
 from qsolve.hhl.readout import mitigate, tally
 from qsolve.ledger import HardwareError, JobFailedError, Ledger
@@ -20,6 +20,7 @@ from qsolve.ledger import HardwareError, JobFailedError, Ledger
 JOB_SECONDS = 2.0  # what IBM charges for loading a job
 REST_SECONDS = 250e-6  # between shots, unless the chip states its own
 MAX_SHOTS = 10_000_000  # in one job
+RESUBMIT = "Run again to submit it anew, with a budget that covers both jobs."
 NO_ACCOUNT = (
     "No IBM Quantum account was found. Set QISKIT_IBM_TOKEN, or save an account with "
     "QiskitRuntimeService.save_account. To rehearse without one, name a fake device such as fake_fez."
@@ -110,13 +111,15 @@ class IBMDevice(Device):
         estimate = self._seconds(compiled, shots)
 
         def fetch(ticket: dict[str, Any]) -> tuple[Run, float]:
+            if self.simulated and self._service is None and ticket["id"] not in self._jobs:
+                ticket.update(self._submit(compiled, shots, seed))  # a local job dies with its process
             bits, seconds = self._collect(ticket["id"])
             outcomes = bits.to_bool_array(order="little") @ 2 ** np.arange(circuit.num_qubits)
             frequencies = mitigate(tally(outcomes, circuit.num_qubits), ticket["readout_errors"])
             seconds = seconds or estimate  # usage is reported late, and as zero until then
             return Run(frequencies, ticket["backend"], compiled, ticket["id"], seconds), seconds
 
-        request = f"{self.name}/{shots}/{_fingerprint(circuit)}".encode()
+        request = f"{self.name}/{shots}/{fingerprint(circuit)}".encode()
         return self.ledger.run(request, estimate, lambda: self._submit(compiled, shots, seed), fetch)
 
     def _seconds(self, compiled: Any, shots: int) -> float:
@@ -127,7 +130,7 @@ class IBMDevice(Device):
         from qiskit_ibm_runtime import Sampler
 
         options: dict[str, Any] = {
-            "dynamical_decoupling": {"enable": True, "sequence_type": "XY4"},
+            "dynamical_decoupling": {"enable": True, "sequence_type": "XY4", "skip_reset_qubits": True},
             "twirling": {"enable_gates": True, "enable_measure": True},
             "max_execution_time": math.ceil(min(self.ledger.budget - self.ledger.spent, 10_800)),
         }
@@ -151,7 +154,7 @@ class IBMDevice(Device):
                 job = self._jobs.pop(job_id, None) or self.service.job(job_id)
                 job.wait_for_final_state(timeout=self.timeout)
             except RuntimeJobNotFound as error:
-                raise JobFailedError(f"IBM has no job {job_id}. Run again to submit it anew.") from error
+                raise JobFailedError(f"IBM has no job {job_id}. {RESUBMIT}") from error
             except RuntimeJobTimeoutError as error:
                 raise HardwareError(
                     f"IBM job {job_id} did not finish in {self.timeout:g} s. It is still queued or running: "
@@ -159,7 +162,7 @@ class IBMDevice(Device):
                 ) from error
             if job.status() != "DONE":
                 reason = job.error_message() or job.status().lower()
-                raise JobFailedError(f"IBM job {job_id} failed ({reason}). Run again to submit it anew.")
+                raise JobFailedError(f"IBM job {job_id} failed ({reason}). {RESUBMIT}")
             return job.result()[0].data.meas, job.usage()
 
 
@@ -178,11 +181,3 @@ def _explained(step: str) -> Iterator[None]:
         raise HardwareError(
             f"IBM Quantum could not {step}: {error} Check the token, the device's name and the network."
         ) from error
-
-
-def _fingerprint(circuit: QuantumCircuit) -> str:
-    """Return a digest of the circuit before compilation, which depends on the day's calibration."""
-    digest = hashlib.sha256()
-    for step in circuit.data:
-        digest.update(step.name.encode() + (np.round(np.real(step.params), 7) + 0.0).tobytes())
-    return digest.hexdigest()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qsolve.estimator import PairFit, PairwiseSVC
+from qsolve.hhl.result import Result
 from qsolve.hhl.solver import planned, solve
 from qsolve.hhl.system import MAX_SIZE
 from qsolve.kernels import Array
@@ -62,12 +63,15 @@ class HHLSVC(PairwiseSVC):
     def _solve(self, gram: Array, y: Array, upper: Array, seed: int) -> PairFit:
         kept, merged = _distinct(gram, y, upper)
         matrix, rhs = bordered_system(gram[np.ix_(kept, kept)], y[kept], merged)
-        result = solve(
-            matrix, rhs, self.backend, self.shots, self.max_rounds, seed, self.tol, self.clock_qubits
-        )
+        result = self._run(matrix, rhs, seed)
         coefficients = np.zeros(len(y))
         coefficients[kept] = result.x[1:]
         return PairFit(coefficients, float(result.x[0]), result.rounds, result)
+
+    def _run(self, matrix: Array, rhs: Array, seed: int) -> Result:
+        return solve(
+            matrix, rhs, self.backend, self.shots, self.max_rounds, seed, self.tol, self.clock_qubits
+        )
 
 
 def _distinct(gram: Array, y: Array, upper: Array) -> tuple[Array, Array]:

@@ -1,0 +1,182 @@
+"""The least-squares SVM on HHL circuits: on Aer, a fake device or IBM's hardware."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bayescore.workflow.solvers.base import Panel, Solver
+from qsolve.ledger import Ledger
+from qsolve.storage import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+JOURNAL = "journal.json"
+LANES = ("reference", "system", "clock", "flag")
+
+
+@dataclass
+class HHL(Solver):
+    """Simulated circuits. Options are `HHLSVC`'s, and `export_qasm` saves each pair's first circuit."""
+
+    backend: str | None = "aer"
+    method: Literal["coreset", "paper"] = "coreset"
+    shots: int | None = 100_000
+    max_rounds: int = 10
+    tol: float = 1e-4
+    clock_qubits: int | None = None
+    export_qasm: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("shots", 1), ("max_rounds", 1), ("clock_qubits", 1), ("tol", 0)):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise ValueError(f"solver.{name} must be {least} or more, not {value}.")
+
+    def estimator(self, svm: Mapping[str, Any], seed: int, folder: Path) -> Any:
+        from qsolve import HHLSVC, hhl
+
+        kind = hhl.ClassMeansSVC if self.method == "paper" else HHLSVC
+        options = {name: getattr(self, name) for name in ("shots", "max_rounds", "tol", "clock_qubits")}
+        return kind(**svm, **options, backend=self.machine(folder), random_state=seed)
+
+    def machine(self, folder: Path) -> Any:
+        """Return `HHLSVC`'s backend, which all pairs of classes share."""
+        from qsolve.hhl.device import FakeDevice
+
+        if self.backend in (None, "aer"):
+            return None
+        if not str(self.backend).startswith("fake_"):
+            raise ValueError(
+                f"solver.backend must be aer or a fake device such as fake_fez, not {self.backend!r}. "
+                "For hardware, use solver=ibm."
+            )
+        return FakeDevice(self.backend)
+
+    def describe(self, fitted: Sequence[Any]) -> dict[str, Any]:
+        results = _results(fitted)
+        largest, worst = _largest(results), min(results, key=lambda result: result.fidelity)
+        residual = max(result.residual for result in results)
+        note = _note(largest)
+        if not all(result.converged for result in results):
+            note += f" The solve did not converge: its rounds ran out at a residual of {residual:.2g}."
+        return {
+            "backend": largest.backend,
+            "simulated": largest.simulated,
+            "note": note,
+            "method": self.method,
+            "qubits": largest.qubits,
+            "depth": largest.depth,
+            "two_qubit_gates": largest.two_qubit_gates,
+            "success_probability": largest.success_probability,
+            "shots": self.shots,
+            "rounds": max(result.rounds for result in results),
+            "residual": residual,
+            "converged": all(result.converged for result in results),
+            "relative_error": max(result.error for result in results),
+            "condition_number": max(result.condition for result in results),
+            "first_round_fidelity": worst.fidelity,
+            "identity_fidelity": worst.identity_fidelity,
+            "noise_fidelity": worst.noise_fidelity,
+            "identity_residual": max(result.identity_residuals[-1] for result in results),
+        }
+
+    def panels(self, fitted: Sequence[Any]) -> list[Panel]:
+        results = _results(fitted)
+        largest, worst = _largest(results), max(results, key=lambda result: result.residual)
+        which = ", for the pair of classes that ended worst" if len(results) > 1 else ""
+        return [
+            Panel(
+                "The circuit",
+                f"The first round's: {largest.qubits} qubits, which compile to {largest.two_qubit_gates:,} "
+                f"two-qubit gates at depth {largest.depth:,}. The matrix is VΛVᵀ, and a dot marks a register "
+                "that selects a rotation. Shots with flag 1 and clock 0 are kept.",
+                lambda axes: _diagram(axes, largest.circuit),
+                wide=True,
+            ),
+            Panel(
+                "Residual by round",
+                f"|b − Ax|/|b|{which}, beside a control that has the identity in place of the circuit. "
+                "A round that resolves the smallest eigenvalues adds shot noise, which the next ones remove.",
+                lambda axes: _convergence(axes, worst),
+            ),
+        ]
+
+    def export(self, fitted: Sequence[Any], folder: Path) -> None:
+        from qiskit import qasm3
+
+        for pair, result in enumerate(_results(fitted) if self.export_qasm else ()):
+            path = folder / "circuits" / f"pair{pair:03d}.qasm"
+            path.parent.mkdir(exist_ok=True)
+            with atomic(path) as partial:
+                partial.write_text(qasm3.dumps(result.compiled), encoding="utf-8")
+
+
+@dataclass
+class IBM(HHL):
+    """IBM's runtime client, on the device that `backend` names, or else the least busy."""
+
+    budget: float = 10.0
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.timeout is not None and not self.timeout >= 0:
+            raise ValueError(f"solver.timeout must be 0 or more, not {self.timeout}.")
+
+    def machine(self, folder: Path) -> Any:
+        from qsolve.hhl import IBMDevice
+
+        return IBMDevice(self.backend, Ledger(self.budget, folder / JOURNAL), self.timeout)
+
+    def describe(self, fitted: Sequence[Any]) -> dict[str, Any]:
+        results = _results(fitted)
+        entries = super().describe(fitted) | {"job_ids": [job for result in results for job in result.jobs]}
+        seconds = "estimated_qpu_seconds" if entries["simulated"] else "qpu_seconds"
+        return entries | {seconds: fitted[0].backend.ledger.spent, "budget": self.budget}
+
+
+def _results(fitted: Sequence[Any]) -> list[Any]:
+    return [result for estimator in fitted for result in estimator.records_]
+
+
+def _largest(results: Sequence[Any]) -> Any:
+    return max(results, key=lambda result: result.qubits)
+
+
+def _note(result: Any) -> str:
+    if not result.simulated:
+        return f"The circuits ran on IBM's {result.backend}."
+    if result.shots is None:
+        return "Aer simulated the circuits, and their exact state was read, which no hardware allows."
+    if result.device_circuit is None:
+        return "Aer simulated the circuits on this machine, with shot noise only."
+    return f"The circuits were simulated with the noise of {result.backend}, which is kinder than hardware."
+
+
+def _diagram(axes: "Axes", circuit: Any) -> None:
+    """Draw each register as one wire, and each stage as a box on the register that it acts on."""
+    end = len(circuit.data)
+    box = {"boxstyle": "round,pad=0.6", "facecolor": "#e8f0fa", "edgecolor": "C0"}
+    for register in circuit.qregs:
+        lane = LANES.index(register.name)
+        axes.plot([-0.6, end], [lane, lane], color="0.4", linewidth=1 if register.size == 1 else 2.5)
+        axes.text(-0.7, lane, f"{register.name} ({register.size})", ha="right", va="center")
+        axes.text(end, lane, "measure", ha="center", va="center", bbox=box | {"facecolor": "w"})
+    for column, stage in enumerate(circuit.data):
+        lanes = [LANES.index(circuit.find_bit(qubit).registers[0][0].name) for qubit in stage.qubits]
+        axes.plot([column] * len(set(lanes)), sorted(set(lanes)), "o-", color="C0", linewidth=1)
+        axes.text(column, lanes[0], stage.label, ha="center", va="center", bbox=box)
+    axes.set(xlim=(-1.3, end + 0.6), ylim=(len(LANES) - 0.7, -0.4))
+    axes.set_axis_off()
+
+
+def _convergence(axes: "Axes", result: Any) -> None:
+    lines = (("HHL", result.residuals, "C0.-"), ("identity", result.identity_residuals, "C7.--"))
+    for label, residuals, style in lines:
+        axes.plot(np.log10(np.maximum([1, *residuals], 1e-16)), style, label=label)
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="round", ylabel="log₁₀ of the residual")
+    axes.legend(frameon=False, loc="lower left")

@@ -1,0 +1,10 @@
+# The weighted least-squares SVM on simulated HHL circuits.
+_target_: bayescore.workflow.solvers.hhl.HHL
+name: hhl
+backend: aer        # or a fake device with its noise, such as fake_fez
+method: coreset     # or paper: unit-norm class means and no bias
+shots: 100000       # for each circuit; null reads the exact state
+max_rounds: 10      # one circuit each
+tol: 1.0e-4         # the relative error at which the rounds stop
+clock_qubits: null  # null for the fewest that serve
+export_qasm: false  # save each pair's first circuit under circuits/, as OpenQASM 3
