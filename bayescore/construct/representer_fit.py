@@ -16,7 +16,7 @@ from torch import Tensor
 
 from bayescore.models.base import LinearModel
 
-STEPS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1, 0.03, 0.01, 1e-3)  # line search
+STEPS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1, 0.03, 0.01, 1e-3, 0.0)  # line search
 SKETCH = 8  # rows sampled for a Hessian, for each of its own rows
 
 
@@ -65,34 +65,24 @@ class Fit:
     Attributes:
         rows: The chosen rows, (m,).
         sign: The direction in which each pulls, (m,).
-        limit: The most that sign·f may be at each, (m,).
         columns: Their covariances with the n rows, (m, n).
         gram: Their covariances with each other, (m, m).
         a: The coefficients, (m,).
-        price: The Lagrange multiplier of each limit, (m,).
+        price: The Lagrange multiplier of the limit on each one's predictor, (m,).
         energy: The negative log joint of the n rows at the mode, up to a constant.
     """
 
     rows: Tensor
     sign: Tensor
-    limit: Tensor
     columns: Tensor
     gram: Tensor
     a: Tensor
     price: Tensor
     energy: float = np.inf
 
-    def or_else(self, other: "Fit") -> "Fit":
-        """Return this fit if it has rows and meets its constraints, and otherwise `other`."""
-        return self if len(self.a) and self.energy < np.inf else other
-
-    def loosened(self, slack: float) -> "Fit":
-        """Return the fit with its limits moved out by `slack`."""
-        return replace(self, limit=self.limit + slack)
-
     def keep(self, kept: Tensor) -> "Fit":
         """Return the fit of the rows at positions `kept`, whose energy is not known yet."""
-        vectors = (self.rows, self.sign, self.limit, self.columns)
+        vectors = (self.rows, self.sign, self.columns)
         gram = self.gram[kept][:, kept]
         return Fit(*(vector[kept] for vector in vectors), gram, self.a[kept], self.price[kept])
 
@@ -109,53 +99,62 @@ def steady(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def settle(fit: Fit, energy: Energy, width: float, steps: int, tolerance: float = 1e-3) -> Fit:
-    """Minimise the energy over the coefficients, by Newton steps that respect the constraints.
+def settle(
+    fit: Fit, energy: Energy, limits: Tensor, width: float, steps: int, tolerance: float = 1e-3
+) -> Fit:
+    """Minimise the energy over the coefficients, by Newton steps that end within the constraints.
 
-    Rows whose coefficient ends at zero leave. The energy is infinite if the constraints cannot be met.
+    Rows whose coefficient ends at zero leave.
 
     Args:
+        limits: The most that +f and −f may be at each of the n rows, (2, n).
         width: How far the predictors are expected to move. Curvature is averaged over that distance.
         tolerance: Stop at a step that gains less than this share of the energy.
     """
-    f = fit.a @ fit.columns
-    lengths = f.new_tensor(STEPS)
-    bounds = torch.cat([torch.diag(-fit.sign), fit.sign[:, None] * fit.gram])
-    a, price, value = fit.a, fit.price, np.inf
-    for _ in range(steps):
+    sign, gram, a, price = fit.sign, fit.gram, fit.a, fit.price
+    limit = limits[(sign < 0).long(), fit.rows]
+    bounds = torch.cat([torch.diag(-sign), sign[:, None] * gram])
+    f, value = a @ fit.columns, np.inf
+    for _ in range(steps if len(a) else 0):
         pulls, curvature = energy.slopes(f, width)
-        own = fit.gram @ a
-        room = torch.cat([fit.sign * a, fit.limit - fit.sign * own])
+        own = gram @ a
+        room = torch.cat([sign * a, limit - sign * own])
         solution = constrained_step(fit.hessian(curvature), own - fit.columns @ pulls, bounds, room)
-        if solution is None:
-            return replace(fit, energy=np.inf)
-        step, prices = solution
+        if solution is None and value == np.inf and (limit <= 0).any():  # a = 0 meets all other limits
+            return settle(fit.keep((limit > 0).nonzero()[:, 0]), energy, limits, width, steps, tolerance)
+        step, prices = solution or (_shrunk(a, sign, gram, limit) - a, torch.zeros_like(room))
+        goal, lengths = (a + step).masked_fill(prices[: len(a)] > 0, 0), a.new_tensor(STEPS)
+        if value == np.inf and room.min() < -1e-9:  # the whole line searched must be within the constraints
+            a = _shrunk(a, sign, gram, limit)
+            f, own = a @ fit.columns, gram @ a
+            lengths = lengths if (sign * own <= limit + 1e-9).all() else lengths[:1]
+        step = goal - a
         change = step @ fit.columns
-        feasible = value < np.inf or bool(room.min() > -1e-9)
-        tried = lengths if feasible else lengths[:1]  # only a whole step restores the constraints
-        prior = 0.5 * a @ own + tried * (step @ own) + 0.5 * tried**2 * (step @ fit.gram @ step)
-        lowest, best = (prior + energy(f + tried[:, None] * change)).nan_to_num(np.inf).min(0)
-        gain, length = value - float(lowest), STEPS[int(best)]
-        if gain < 0 and width < 1e-3:
-            break
-        if gain >= 0:
-            a, f, price, value = a + length * step, f + length * change, prices[len(a) :], float(lowest)
-            if length == 1:
-                a = a.masked_fill(prices[: len(a)] > 0, 0)
-        if 0 <= gain < tolerance * abs(value):
+        prior = 0.5 * a @ own + lengths * (step @ own) + 0.5 * lengths**2 * (step @ gram @ step)
+        lowest, best = (prior + energy(f + lengths[:, None] * change)).nan_to_num(np.inf).min(0)
+        gain, length, value = value - float(lowest), STEPS[int(best)], float(lowest)
+        a, f, price = a + length * step, f + length * change, prices[len(a) :]
+        if gain < tolerance * abs(value) and (length > 0.1 or width < 1e-3):
             break
         moved = float((change**2 @ curvature / curvature.sum().clamp(1e-300)).sqrt()) or float(change.std())
-        width = max(moved * length, 1e-4) if gain >= 0 else width / 10
-    fit, kept = replace(fit, a=a, price=price), (fit.sign * a > 0).nonzero()[:, 0]
-    return replace(fit if len(kept) == len(a) else fit.keep(kept), energy=value)
+        width = max(moved * length, width / 10, 1e-4)
+    fit, kept = replace(fit, a=a, price=price), (sign * a > 0).nonzero()[:, 0]
+    return replace(fit if len(kept) == len(a) else fit.keep(kept), energy=value if len(kept) else np.inf)
+
+
+def _shrunk(a: Tensor, sign: Tensor, gram: Tensor, limit: Tensor) -> Tensor:
+    """Return coefficients of the right signs, scaled down until every positive limit holds."""
+    a = a * (sign * a > 0)
+    return a / (sign * (gram @ a) / limit).where(limit > 0, 1).max().clamp(1)
 
 
 def constrained_step(H: Tensor, g: Tensor, A: Tensor, room: Tensor) -> tuple[Tensor, Tensor] | None:
-    """Return the d that minimises ½dᵀHd + gᵀd with A·d ≤ room and its multipliers, or None if there is none.
+    """Return the d that minimises ½dᵀHd + gᵀd with A·d ≤ room and its multipliers, or None if none is found.
 
     In the coordinates z = Lᵀd + L⁻¹g, with H = LLᵀ, this is the shortest z in a polytope, which is one
     non-negative least-squares solve (Lawson and Hanson's least-distance programming).
     """
+    multipliers = torch.zeros_like(room)
     L, failed = torch.linalg.cholesky_ex(H)
     if failed:
         return None
@@ -164,7 +163,6 @@ def constrained_step(H: Tensor, g: Tensor, A: Tensor, room: Tensor) -> tuple[Ten
     norms = normals.norm(dim=0).clamp(1e-300)
     normals = normals / norms
     excess = -(room / norms + shift @ normals)
-    multipliers = torch.zeros_like(room)
     if (scale := float(excess.max())) > 0:
         system = torch.vstack([normals, excess / scale]).cpu().numpy()
         solution, residual = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=50 * len(room))

@@ -38,7 +38,7 @@ def add(fit: Fit, energy: Energy, limits: Tensor, appeal: Tensor, count: int, wi
     slope = torch.cat([f[rows] - gram(X[rows], sources) @ pulls for rows in blocks])
     unsettled, slope = slope.split([len(fit.a), len(pool)])
     sign = -slope.sign()
-    limit = torch.where(sign > 0, limits[0, pool], limits[1, pool])
+    limit = limits[(sign < 0).long(), pool]
     useful = (limit - sign * f[pool] > -REACH).nonzero()[:, 0]
     pool, slope, sign, limit = pool[useful], slope[useful], sign[useful], limit[useful]
     if not len(pool):
@@ -56,9 +56,8 @@ def add(fit: Fit, energy: Energy, limits: Tensor, appeal: Tensor, count: int, wi
     rows = torch.cat([fit.rows, pool[chosen]])
     columns = torch.cat([fit.columns, gram(X[pool[chosen]], X)])
     zeros = f.new_zeros(len(chosen))
-    sign, limit = torch.cat([fit.sign, sign[chosen]]), torch.cat([fit.limit, limit[chosen]])
     a, price = torch.cat([fit.a, zeros]), torch.cat([fit.price, zeros])
-    return Fit(rows, sign, limit, columns, columns[:, rows], a, price)
+    return Fit(rows, torch.cat([fit.sign, sign[chosen]]), columns, columns[:, rows], a, price)
 
 
 def _greedy(
