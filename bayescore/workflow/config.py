@@ -1,0 +1,141 @@
+"""The schema of a run's options, and the checks that need no heavy import."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, get_type_hints
+
+from hydra.core.config_store import ConfigStore
+from hydra.utils import get_class
+from omegaconf import MISSING, DictConfig, OmegaConf
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from bayescore.workflow.plugins import check_source
+from qsolve.kernels import KERNELS
+
+TARGETED = ("data", "split", "features", "solver")  # groups whose YAML names the dataclass that is its schema
+
+
+@dataclass
+class PluginOptions:
+    """A model or a posterior: where `plugins.load` finds it, and its keyword arguments."""
+
+    source: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class CoresetOptions:
+    """How each pair of classes is shrunk. conf/config.yaml explains these and the options below."""
+
+    method: str = MISSING
+    size: int = MISSING
+    target_kl: float | None = MISSING
+    shards: int = MISSING
+
+    def check(self) -> None:
+        _require(self.size >= 2, "coreset.size", self.size, "2 or more, to hold both classes of a pair")
+        _require(self.shards >= 1, "coreset.shards", self.shards, "1 or more")
+        target = self.target_kl
+        _require(
+            target is None or _positive(target), "coreset.target_kl", target, "a positive number or null"
+        )
+        check_source(self.method, "coreset.method")
+
+
+@dataclass
+class SVMOptions:
+    """The kernel machine, in scikit-learn's terms."""
+
+    kernel: str = MISSING
+    C: Any = MISSING
+    gamma: Any = MISSING
+    degree: int = MISSING
+    coef0: float = MISSING
+
+    def check(self) -> None:
+        _require(self.kernel in KERNELS, "svm.kernel", self.kernel, f"one of {', '.join(KERNELS)}")
+        _require(self.C == "cv" or _positive(self.C), "svm.C", self.C, "a positive number or cv")
+        named = self.gamma in ("cv", "scale", "auto")
+        _require(
+            named or _positive(self.gamma), "svm.gamma", self.gamma, "a positive number, cv, scale or auto"
+        )
+        _require(self.degree >= 1, "svm.degree", self.degree, "1 or more")
+        _require(0 <= self.coef0 < math.inf, "svm.coef0", self.coef0, "zero or more")
+
+
+@dataclass
+class Config:
+    """All of a run's options. The function `check` turns each of the `TARGETED` groups into its own dataclass."""
+
+    data: Any = MISSING
+    split: Any = MISSING
+    features: Any = MISSING
+    model: PluginOptions = field(default_factory=PluginOptions)
+    posterior: PluginOptions = field(default_factory=PluginOptions)
+    coreset: CoresetOptions = field(default_factory=CoresetOptions)
+    svm: SVMOptions = field(default_factory=SVMOptions)
+    solver: Any = MISSING
+    seed: int = MISSING
+    baseline_rows: int = MISSING
+    device: str = MISSING
+    n_jobs: int | None = MISSING
+    scheduler: str | None = MISSING
+
+    def check(self) -> None:
+        _require(0 <= self.seed < 2**32, "seed", self.seed, "from 0 to 2³² − 1")
+        _require(self.baseline_rows >= 10, "baseline_rows", self.baseline_rows, "10 or more")
+        _require(self.n_jobs != 0, "n_jobs", self.n_jobs, "a number of processes, or null")
+        kind, _, number = self.device.partition(":")
+        _require(
+            kind in ("cpu", "cuda") and (number or "0").isdigit(),
+            "device",
+            self.device,
+            "cpu, cuda or cuda:N",
+        )
+        self.coreset.check()
+        self.svm.check()
+        check_source(self.model.source, "model.source")
+        check_source(self.posterior.source, "posterior.source")
+
+
+ConfigStore.instance().store(name="schema", node=Config)
+
+
+def check(options: DictConfig) -> Config:
+    """Return composed options as checked dataclasses, or raise an error that names the first bad one."""
+    typed = OmegaConf.merge(Config, OmegaConf.to_container(options))  # refuses what "+name=" slipped in
+    config = OmegaConf.to_object(typed)
+    assert isinstance(config, Config)
+    config.check()
+    for group in TARGETED:
+        setattr(config, group, _build(group, getattr(config, group)))
+    return config
+
+
+def _build(group: str, options: dict[str, Any]) -> Any:
+    try:
+        schema = get_class(options.pop("_target_"))
+    except (ImportError, KeyError) as error:
+        raise ValueError(f"{group}._target_ must name a class that can be imported: {error}") from error
+    hints, known = get_type_hints(schema), [option.name for option in fields(schema)]
+    for name, value in options.items():
+        if name not in known:
+            raise ValueError(f"There is no option {group}.{name}. The options are {', '.join(known)}.")
+        try:
+            options[name] = TypeAdapter(
+                hints[name], config=ConfigDict(coerce_numbers_to_str=True)
+            ).validate_python(value)
+        except ValidationError as error:
+            wanted = dict.fromkeys(fault["msg"].removeprefix("Input should be ") for fault in error.errors())
+            kinds = " or ".join(kind.split(", unable to")[0] for kind in wanted)
+            raise ValueError(f"{group}.{name} must be {kinds}, not {value!r}.") from None
+    return schema(**options)
+
+
+def _positive(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf
+
+
+def _require(holds: bool, option: str, value: Any, wanted: str) -> None:
+    if not holds:
+        raise ValueError(f"{option} must be {wanted}, not {value!r}.")

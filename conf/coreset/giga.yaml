@@ -1,0 +1,2 @@
+# Baseline: greedy iterative geodesic ascent.
+method: giga

@@ -1,0 +1,2 @@
+# Sparse variational inference: minimises the KL from the coreset's posterior to the full one.
+method: sparse_vi

@@ -1,0 +1,2 @@
+# Baseline: a uniform subset, with equal weights.
+method: uniform
