@@ -5,6 +5,6 @@ backend: aer        # or a fake device with its noise, such as fake_fez
 method: coreset     # or paper: unit-norm class means and no bias
 shots: 100000       # for each circuit; null reads the exact state
 max_rounds: 10      # one circuit each
-tol: 1.0e-4         # the relative error at which the rounds stop
+tol: 1.0e-3         # the relative residual that counts as converged
 clock_qubits: null  # null for the fewest that serve
 export_qasm: false  # save each pair's first circuit under circuits/, as OpenQASM 3

@@ -33,7 +33,7 @@ def solve(
     shots: int | None = 100_000,
     max_rounds: int = 10,
     seed: int | None = 0,
-    tol: float = 1e-4,
+    tol: float = 1e-3,
     clock_qubits: int | None = None,
 ) -> Result:
     """Solve a real symmetric system. Each round runs one HHL circuit on what is left of b.
@@ -46,8 +46,8 @@ def solve(
         shots: Measurements of each circuit. None reads the ideal simulator's exact state instead.
         max_rounds: The most circuits to run.
         seed: Fixes a simulator's shots.
-        tol: The rounds stop once the relative error is sure to be below this. If they run out with the
-            relative residual above it, there is a `ConvergenceWarning`.
+        tol: A relative residual above this gives a `ConvergenceWarning`. The rounds stop early once the
+            relative error is sure to be below a tenth of it.
         clock_qubits: By default each round takes the fewest that invert its eigenvalues well.
     """
     matrix, rhs = checked(A, b)
@@ -62,7 +62,7 @@ def solve(
     rng = np.random.default_rng(seed)
     circuits = _Circuits(spectrum, machine, machine.clock_sizes(len(rhs), clock_qubits), shots, rng)
     constants = rotation_constants(spectrum.values, 0.56 / np.sqrt(min(shots or 10**6, 10**6)), max_rounds)
-    iterates = refine(matrix, rhs, change, circuits, constants, tol, calibrated=isinstance(machine, Ideal))
+    iterates = refine(matrix, rhs, change, circuits, constants, tol / 10, calibrated=isinstance(machine, Ideal))
     control = refine(matrix, rhs, change, lambda b, constant: b, np.ones(len(iterates)), 0, calibrated=False)
 
     exact = change @ np.linalg.solve(change.T @ matrix @ change, change.T @ rhs)

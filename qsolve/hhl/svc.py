@@ -33,7 +33,7 @@ class HHLSVC(PairwiseSVC):
         backend: Any = None,
         shots: int | None = 100_000,
         max_rounds: int = 10,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         clock_qubits: int | None = None,
         random_state: Any = None,
     ) -> None:

@@ -66,25 +66,34 @@ class Spectrum(NamedTuple):
 def balance(matrix: Array) -> Array:
     """Return the change of variables x = D·z, (n, n), that leaves DᵀAD best conditioned.
 
-    The choices are none, diagonal scaling, and diagonal scaling with centring. Each takes O(n²) to find.
+    The choices are none, diagonal scaling and, where one row has a zero on the diagonal as an SVM's bias
+    does, scaling and centring twice over. Each takes O(n²) to find.
     """
-    diagonal, largest = np.abs(matrix.diagonal()), np.abs(matrix).max() or 1.0
-    border = diagonal == 0
-    scales = np.where(border, largest, diagonal) ** -0.5
-    reach = np.abs(matrix[border] * scales).max(axis=1)
-    scales[border] = 1 / np.where(reach > 0, reach, 1.0)
-    choices = [np.eye(len(matrix)) / np.sqrt(largest), np.diag(scales)]
-    if border.sum() == 1 and len(matrix) > 2 and reach.all():
-        choices.append(scales[:, None] * _centring(scales[:, None] * matrix * scales, int(border.argmax())))
+    border = matrix.diagonal() == 0
+    choices = [np.eye(len(matrix)) / np.sqrt(np.abs(matrix).max() or 1.0), _scaling(matrix, border)]
+    if border.sum() == 1 and len(matrix) > 2 and matrix[border].any():
+        change = choices[0]
+        for step in (_scaling, _centring, _scaling, _centring):
+            change = change @ step(change.T @ matrix @ change, border)
+            choices.append(change)
     return min(choices, key=lambda change: np.linalg.cond(change.T @ matrix @ change))
 
 
-def _centring(matrix: Array, border: int) -> Array:
+def _scaling(matrix: Array, border: Array) -> Array:
+    """Return the scaling that makes the diagonal ±1, and the largest entry of each `border` row too."""
+    diagonal, largest = np.abs(matrix.diagonal()), np.abs(matrix).max() or 1.0
+    scales = np.where(border | (diagonal == 0), largest, diagonal) ** -0.5
+    reach = np.abs(matrix[border] * scales).max(axis=1)
+    scales[border] = 1 / np.where(reach > 0, reach, 1.0)
+    return np.diag(scales)
+
+
+def _centring(matrix: Array, border: Array) -> Array:
     """Return the change of variables that projects the border's direction out of the other rows.
 
     In an SVM this moves the kernel's mean, which is by far its largest eigenvalue, into the bias.
     """
-    row = matrix[border]
+    (row,) = matrix[border]
     shift = matrix @ row / (row @ row)
     shift -= row * (row @ shift) / (2 * row @ row)
     typical = np.median(np.abs(matrix.diagonal() - 2 * row * shift)) or 1.0

@@ -26,7 +26,7 @@ class HHL(Solver):
     method: Literal["coreset", "paper"] = "coreset"
     shots: int | None = 100_000
     max_rounds: int = 10
-    tol: float = 1e-4
+    tol: float = 1e-3
     clock_qubits: int | None = None
     export_qasm: bool = False
 
