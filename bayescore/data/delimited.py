@@ -10,15 +10,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from bayescore.data.files import read_text
+from bayescore.data.files import TextFile
 from bayescore.data.heading import HEAD_ROWS, find_heading, no_table
-from bayescore.data.numerals import BLANKS, Cells, is_number, matches
+from bayescore.data.numerals import BLANKS, Cells, holds, is_number, matches
 from bayescore.data.table import Format, Table
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}  # the first wins a tie
 MAX_BYTES = 2**32
 HEAD_CELLS = 30_000  # a wide table is judged on fewer rows
-LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
 
 
@@ -26,15 +25,13 @@ def read_delimited(path: Path, saved_as: Format) -> Table:
     """Read a text table, with every cell as text."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path.name} is past the limit of {MAX_BYTES // 2**30} GiB for text. Use Parquet.")
-    text, notes = read_text(path, saved_as.encoding)
+    text = TextFile(path, saved_as.encoding)
     delimiter = DELIMITERS.get(saved_as.delimiter or "", saved_as.delimiter) or _delimiter(text)
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise ValueError(f"The option delimiter must be one character, or one of {', '.join(DELIMITERS)}.")
-    if delimiter == " ":
-        text = re.sub(r"(?m)^(# )?[ \t]*", "", text)
 
     def records(start: int = 0) -> Iterator[Record]:
-        return islice(_records(path.name, text, delimiter), start, None)
+        return islice(_records(text, delimiter), start, None)
 
     head, cells = [], 0
     for record in islice(records(), HEAD_ROWS):
@@ -58,23 +55,21 @@ def read_delimited(path: Path, saved_as: Format) -> Table:
     columns = None
     if usual >= width > 1:
         before = head[heading.start - 1][0] if heading.start else 0
-        offset = sum(line.end() - line.start() for line in islice(LINE.finditer(text), before))
-        body = pa.py_buffer(text.encode())[len(text[:offset].encode()) :]
-        columns = _read_regular(body, delimiter, usual, width, heading.numeric if '"' in text else None)
+        columns = _read_regular(text, before, delimiter, usual, width)
     columns = columns or _read_ragged(path.name, records(heading.start), width)
 
     def place(row: int) -> str:
         return f"line {next(records(heading.start + row))[0]}"
 
-    notes += heading.notes([f"line {line}" for line, _ in head])
+    notes = text.notes + heading.notes([f"line {line}" for line, _ in head])
     table = Table(path.name, names, columns, place, saved_as, "." if delimiter in ", " else None, notes)
     table.drop_asides([place for place in heading.numeric if place < width])
     return table
 
 
-def _delimiter(text: str) -> str:
+def _delimiter(text: TextFile) -> str:
     """Return the delimiter that leaves the most of the first lines in cells that are numbers."""
-    lines = [line.group()[:2000] for line in islice(LINE.finditer(text), HEAD_ROWS)]
+    lines = [line[:2000] for line in islice(text.lines(), HEAD_ROWS)]
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):  # Excel's own convention
         return declared.group(1)
 
@@ -88,46 +83,45 @@ def _delimiter(text: str) -> str:
     return max(DELIMITERS.values(), key=score)
 
 
-def _records(name: str, text: str, delimiter: str) -> Iterator[Record]:
+def _records(text: TextFile, delimiter: str) -> Iterator[Record]:
     """Yield each row that is not a blank line."""
-    lines = (line.group() for line in LINE.finditer(text))
+    lines = (line.removeprefix("# ").lstrip() for line in text.lines()) if delimiter == " " else text.lines()
     reader, last = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for row in reader:
-            if reader.line_num > last + 1 and any(
-                cell.count(delimiter) >= len(row) - 1 > 0 and "\n" in cell for cell in row
-            ):
+            if reader.line_num > last + 1 and any(_swallows(cell, delimiter, len(row)) for cell in row):
                 raise csv.Error("a quoted cell takes in the rows below it")
             last = reader.line_num
             if len(row) > 1 or (row and row[0].strip()):
                 yield last, row
     except csv.Error as error:
-        raise ValueError(f"{name}, line {last + 1}: {error}. Look for a quote that is not closed.") from error
+        raise ValueError(
+            f"{text.path.name}, line {last + 1}: {error}. Look for an unclosed quote."
+        ) from error
 
 
-def _read_regular(
-    body: pa.Buffer, delimiter: str, length: int, width: int, numeric: list[int] | None
-) -> list[Cells] | None:
-    """Return the first `width` columns at Arrow's speed, or None unless all rows are plain and of one length.
+def _swallows(cell: str, delimiter: str, length: int) -> bool:
+    """Return whether a quoted cell holds what looks like another row of the table."""
+    rows = (line.split(delimiter) for line in cell.splitlines()[1:])
+    return any(len(row) >= max(2, length) and any(is_number(each.strip()) for each in row) for row in rows)
 
-    Args:
-        numeric: If the file has quotes, the columns that need no search for one that is out of place.
-    """
+
+def _read_regular(text: TextFile, skip: int, delimiter: str, length: int, width: int) -> list[Cells] | None:
+    """Return the first `width` columns at Arrow's speed, if every row is `length` plain cells."""
     names = list(map(str, range(length)))
     try:
-        columns = pyarrow.csv.read_csv(
-            body,
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=numeric is not None),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        ).columns
-    except pa.ArrowInvalid:
+        with pa.OSFile(str(text.path)) as file:
+            columns = pyarrow.csv.read_csv(
+                file,
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, encoding=text.encoding),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            ).columns
+    except (pa.ArrowInvalid, UnicodeError):
         return None
-    quoted = [] if numeric is None else [each for place, each in enumerate(columns) if place not in numeric]
-    quoted += [] if numeric is None else [columns[place][:HEAD_ROWS] for place in numeric if place < length]
-    if any(matches(each, '["\r\n]').any() for each in quoted):
+    if any(holds(cells, stray) for cells in columns for stray in '"\r\n'):
         return None
-    return None if any(matches(each, ".").any() for each in columns[width:]) else columns[:width]
+    return None if any(matches(cells, ".").any() for cells in columns[width:]) else columns[:width]
 
 
 def _read_ragged(name: str, records: Iterator[Record], width: int) -> list[Cells]:

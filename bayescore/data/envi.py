@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayescore.data.dataset import listing
-from bayescore.data.files import read_text
+from bayescore.data.files import TextFile
 from bayescore.data.scene import Scene, Window, check_size, nanometres, take_bands
 from qsolve.kernels import Array
 
@@ -58,8 +58,11 @@ class Header:
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
-        text, self.notes = read_text(path) if path.stat().st_size <= MAX_HEADER_BYTES else ("", [])
-        lines = (" ".join(line.split()) for line in text.splitlines())
+        if path.stat().st_size > MAX_HEADER_BYTES:
+            raise ValueError(f"{self.name} is too large to be an ENVI header.")
+        file = TextFile(path)
+        self.notes = file.notes
+        lines = (" ".join(line.split()) for line in file.lines())
         text = "\n".join(line for line in lines if line and not line.startswith(";"))
         if not text.upper().startswith("ENVI"):
             raise ValueError(f"{self.name} is not an ENVI header: it does not start with the word ENVI.")

@@ -74,7 +74,7 @@ class Features:
             scatter = sum((block := X[rows] - centre).T @ block for rows in _blocks(X, least=d))
             variances, axes = np.linalg.eigh(scatter * np.outer(scale, scale) / n)
             variances, axes = variances[::-1], axes[:, ::-1]
-        size = min(self.components, np.count_nonzero(variances > 1e-12 * variances[0]))
+        size = min(self.components, int((variances > 1e-12 * variances[0]).sum()))
         variances, axes = variances[:size], axes[:, :size]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(size)])  # the same on any LAPACK
         spread = np.sqrt(variances if self.whiten else variances.mean())

@@ -7,6 +7,8 @@ from pathlib import Path
 from qsolve.storage import PathLike
 
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SAMPLE_BYTES = 2**24
+WAY_OUT = "save it as UTF-8, or set the option encoding."
 
 
 def local_file(path: PathLike) -> Path:
@@ -32,20 +34,31 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
-    """Return a file's text, and a note if its encoding is a guess.
+class TextFile:
+    """A file of text, in the encoding that the user names or else the one that chardet finds.
 
-    Other code pages than Windows-1252 must be named: a few labels are too little text to tell them apart.
+    Code pages other than Windows-1252 must be named: a few labels are too little text to tell them apart.
     """
-    import chardet
 
-    raw = path.read_bytes()
-    used = encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=ENCODINGS)["encoding"]
-    try:
-        text = raw.decode(used or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{path.name} cannot be read as text ({error}). Save it as UTF-8, or set the option encoding."
-        ) from error
-    note = f"{path.name} is read as {used}. If names look wrong, save it as UTF-8 or set the option encoding."
-    return text, [note] if not encoding and used == "Windows-1252" else []
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        import chardet
+
+        with path.open("rb") as file:
+            found = chardet.detect(
+                file.read(SAMPLE_BYTES), max_bytes=SAMPLE_BYTES, include_encodings=ENCODINGS
+            )
+        self.path, self.encoding = path, encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
+        guessed = self.encoding == "Windows-1252" and not encoding
+        self.notes = (
+            [f"{path.name} is read as Windows-1252. If names look wrong: {WAY_OUT}"] if guessed else []
+        )
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines, with their ends."""
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                yield from (line.removeprefix("\ufeff") for line in file)
+        except (UnicodeError, LookupError) as error:
+            raise ValueError(
+                f"{self.path.name} is not {self.encoding} text. If it is text: {WAY_OUT}"
+            ) from error

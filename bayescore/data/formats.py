@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from bayescore.data.arrays import SUFFIXES, describe_array
 from bayescore.data.envi import describe_envi, envi_files
 from bayescore.data.files import local_file
-from bayescore.data.scene import Scene, Window, take_bands
+from bayescore.data.scene import Scene, Window
 from qsolve.kernels import Array
 from qsolve.storage import PathLike
 
@@ -30,19 +32,22 @@ class Stack(Scene):
     """The bands of several scenes, one after another, each with its own type, scale and nodata."""
 
     parts: list[Scene]
+    window_values = 2**24
 
     def stored(self, windows: Iterable[Window], bands: Sequence[int]) -> Iterator[tuple[Array, None]]:
-        windows, readers, first = list(windows), [], 0
-        for part in self.parts:
-            if own := [band - first for band in sorted(bands) if 0 <= band - first < part.bands]:
-                readers.append(part.stored(windows, own))
-            first += part.bands
-        for pieces in zip(*readers, strict=True):
-            cubes = [
-                cube if hidden is None else np.where(hidden, np.float32("nan"), cube)
-                for cube, hidden in pieces
-            ]
-            yield take_bands(np.concatenate(cubes), np.argsort(np.argsort(bands)).tolist()), None
+        # Each file is closed after each window, as an open one keeps a buffer of its last block.
+        owners = [(part, band) for part in self.parts for band in range(part.bands)]
+        runs = [
+            (part, [band for _, band in run])
+            for part, run in groupby((owners[b] for b in bands), itemgetter(0))
+        ]
+        for window in windows:
+            yield np.concatenate([_read(part, window, own) for part, own in runs]), None
+
+
+def _read(part: Scene, window: Window, bands: list[int]) -> Array:
+    [(cube, hidden)] = part.stored([window], bands)
+    return cube if hidden is None else np.where(hidden, np.float32("nan"), cube)
 
 
 def open_scene(
@@ -61,7 +66,7 @@ def open_scene(
         shape, bands: What is known of the scene. It finds the array, and whether its bands come first.
         axis: The band axis to prefer, 0 or 2.
     """
-    files = [local_file(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+    files = [local_file(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not files:
         raise ValueError("The list of the scene's files is empty.")
     if len(files) > 1:
@@ -123,6 +128,10 @@ def _stack(parts: list[Scene], files: list[Path]) -> Stack:
 def _own_names(files: list[Path], bands: int) -> list[str] | None:
     """Name each band by what sets its file's name apart: a_B2_10m.tif and a_B3_10m.tif give "2" and "3"."""
     stems = [file.stem for file in files]
-    start = len(os.path.commonprefix(stems))
-    end = len(os.path.commonprefix([stem[start:][::-1] for stem in stems]))
+    start, end = _shared(stems), _shared([stem[::-1] for stem in stems])
     return [stem[start : len(stem) - end] for stem in stems] if len(files) == bands else None
+
+
+def _shared(words: list[str]) -> int:
+    """Return how many characters all the words start with."""
+    return [*(len(set(letters)) > 1 for letters in zip(*words, strict=False)), True].index(True)

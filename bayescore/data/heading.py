@@ -61,6 +61,8 @@ def find_heading(rows: Sequence[Row], header: bool | None) -> Heading | None:
     full = [index for index in with_numbers if counts[index] > 0.75 * filled]
     columns = zip_longest(*(rows[index] for index in full), fillvalue="")
     numeric = [place for place, cells in enumerate(columns) if _mostly_numbers(cells)]
+    if not numeric:
+        return None
     first = next((index for index in full if _numbers_in(rows[index], numeric) * 2 >= len(numeric)), full[0])
     width = max(len(rows[index]) for index in full)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from qsolve.kernels import Array
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 BLANKS = " \t\r\n\0\u00a0\u2009\u202f\u3000\ufeff"
 SPACERS = " \u00a0\u2009\u202f'’"  # may stand between thousands under either decimal mark
@@ -62,7 +62,7 @@ def shown_mark(cells: Cells) -> str | None:
     if not is_text(cells):
         return None
     for part in (cells[:SAMPLE], cells):
-        if part is cells and not any(_holds(cells, mark) for mark in ".,"):
+        if part is cells and not any(holds(cells, mark) for mark in ".,"):
             return None
         point, comma = (matches(part, NUMBER[mark]) for mark in ".,")
         if (point != comma).any():
@@ -83,14 +83,14 @@ def parse(cells: Cells, mark: str) -> Numbers:
     with suppress(pa.ArrowInvalid):  # most columns need no cleaning
         if mark == ".":
             return _numbers(cells)
-        if not _holds(cells, "."):
-            return _numbers(pc.replace_substring(cells, ",", "."))
+        if not holds(cells, "."):
+            return _numbers(pa.chunked_array(map(_with_points, cells.chunks), cells.type))
 
     cells = pc.utf8_trim(cells, BLANKS)
     valid = pc.match_substring_regex(cells, NUMBER[mark])
     plain = pc.if_else(valid, cells, None)
     for old, new in [*((spacer, "") for spacer in SPACERS + ".,".replace(mark, "")), (",", "."), ("−", "-")]:
-        if _holds(plain, old):
+        if holds(plain, old):
             plain = pc.replace_substring(plain, old, new)
     values, wrong = _numbers(plain).values.copy(), ~valid.to_numpy()
     others = cells.filter(wrong)
@@ -100,6 +100,13 @@ def parse(cells: Cells, mark: str) -> Numbers:
     return Numbers(values, wrong)
 
 
+def _with_points(chunk: pa.StringArray) -> pa.StringArray:
+    """Turn commas into points in the raw buffer, where no cell's length changes."""
+    valid, offsets, text = chunk.buffers()
+    text = text and pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b",", b".")))
+    return pa.StringArray.from_buffers(len(chunk), offsets, text, valid, offset=chunk.offset)
+
+
 def _numbers(cells: Cells) -> Numbers:
     values = cells.cast(pa.float64(), safe=False).to_numpy()
     if len(values) and not -LARGEST < values.min() <= values.max() < LARGEST:
@@ -107,7 +114,7 @@ def _numbers(cells: Cells) -> Numbers:
     return Numbers(values, np.zeros(len(values), bool))
 
 
-def _holds(cells: Cells, text: str) -> bool:
+def holds(cells: Cells, text: str) -> bool:
     """Return False only if no cell holds `text`: searching the raw buffers is far quicker than by cell."""
     buffers = (chunk.buffers()[2] for chunk in cells.chunks)
     return any(text.encode() in buffer.to_pybytes() for buffer in buffers if buffer)

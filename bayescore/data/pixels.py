@@ -30,7 +30,7 @@ def read_layer(layer: Scene) -> Array:
                 f"{layer.name} holds {values[wrong][0]:g} at row {row}, column {column}. Labels and masks "
                 f"are whole numbers up to {MAX_LABEL:,}, so resample them by nearest neighbour."
             )
-        negative += np.count_nonzero(values < 0)
+        negative += int((values < 0).sum())
         image[window] = np.maximum(values, 0)
     if negative:
         layer.notes.append(f"{negative:,} negative values in {layer.name} count as unlabelled.")
@@ -118,7 +118,8 @@ def matching_bands(scene: Scene, layout: Bands, by_position: bool = False) -> li
     way_out = "Give a scene with the same bands, or train on one like this."
     if scene.bands == layout.count:
         way_out = "If they are the same bands in the same order, pass --by-position."
-    found, absent = None, []
+    found: list[int] | None = None
+    absent: list[str] = []
     if not by_position and scene.wavelengths and layout.wavelengths:
         found, absent = _by_wavelength(np.array(scene.wavelengths), np.array(layout.wavelengths), layout.used)
     elif not by_position and (new := _telling(scene.band_names)) and (old := _telling(layout.names)):
@@ -126,8 +127,8 @@ def matching_bands(scene: Scene, layout: Bands, by_position: bool = False) -> li
         absent = [old[band] for band in layout.used if old[band] not in new]
     if absent:
         raise ValueError(
-            f"{scene.name} has other bands: of the {len(layout.used)} that the model needs, its {scene.bands} "
-            f"lack {listing(absent, 5)}. {way_out}"
+            f"{scene.name} has other bands: of the {len(layout.used)} that the model needs, its "
+            f"{scene.bands} lack {listing(absent, 5)}. {way_out}"
         )
     if found is None and scene.bands != layout.count:
         raise ValueError(

@@ -1,7 +1,7 @@
 """Scenes and label images that GDAL reads, GeoTIFF above all, and their georeferencing."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,10 +32,13 @@ class RasterScene(Scene):
         with parsing(path, "an image"), open_raster(path) as file:
             for rows, columns in windows:
                 window = ((rows.start, rows.stop), (columns.start, columns.stop))
-                with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-                    values = file.read(indexes, window=window)
-                    hidden = file.read_masks([1], window=window) == 0 if self.masked else None
-                yield values, hidden
+                hidden = _read(file.read_masks, [1], window) == 0 if self.masked else None
+                yield _read(file.read, indexes, window), hidden
+
+
+def _read(method: Callable[..., Array], indexes: list[int], window: Any) -> Array:
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        return method(indexes, window=window)
 
 
 def open_raster(path: Path | str, drivers: Sequence[str] = DRIVERS, **profile: Any) -> Any:

@@ -54,10 +54,10 @@ def labelled_rows(
     target = guess if labels is None else table.find([labels])[0]
     found, codes = _labels(table.columns[target])
     notes = [f"The labels are taken from the column {names[target]!r}."] if labels is None else []
-    if labels is None and len(found) > max(4, len(table) / 2):
+    if labels is None and len(found) > max(10, len(table) / 2):
         raise ValueError(
-            f"Column {names[target]!r} of {table.name} has {len(found):,} values in {len(table):,} rows, so it "
-            f"holds no classes. Set data.labels to one of {listing(names, 30)}."
+            f"Column {names[target]!r} of {table.name} has {len(found):,} values in {len(table):,} rows, "
+            f"so it holds no classes. Set data.labels to one of {listing(names, 30)}."
         )
     if table.header is None and table.saved_as.header is None:
         _check_first_row(table, found, codes)

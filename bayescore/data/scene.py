@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from qsolve.kernels import Array
 Window = tuple[slice, slice]  # rows, columns
 
 MAX_PIXELS, MAX_BANDS, MAX_VALUES = 2**28, 4096, 2**35
-WINDOW_VALUES, STRIP_VALUES = 2**22, 2**19  # read at once, and converted at once
+STRIP_VALUES = 2**19  # converted to floats at once
 LARGEST_WINDOW_VALUES = 2**25  # a window grows this far so as not to unpack one block of the file twice
 FILL = 1e30  # NaN, infinity and ±3.4e38, however it was rounded, all fail to be smaller than this
 
@@ -50,6 +50,7 @@ class Scene(ABC):
     class_names: dict[int, str] = field(default_factory=dict)
     colours: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    window_values: ClassVar[int] = 2**22  # read at once
 
     def __post_init__(self) -> None:
         check_size(self.name, *self.shape, self.bands)
@@ -64,7 +65,7 @@ class Scene(ABC):
         largest = LARGEST_WINDOW_VALUES // self.bands
         wide = min(wide, largest)
         high = min(high, largest // wide)
-        blocks = max(1, WINDOW_VALUES // (self.bands * high * wide))
+        blocks = max(1, self.window_values // (self.bands * high * wide))
         across = min(blocks, -(-columns // wide))
         high, wide = high * (blocks // across), wide * across
         return [
@@ -88,10 +89,12 @@ class Scene(ABC):
             nodata: A stored value that means "missing", besides those that the file declares.
             where: An image that is true at the pixels to yield; None yields all.
         """
-        marks = [[self.nodata.get(band, np.nan) for band in bands]] if self.nodata else []
-        marks = np.clip(marks if nodata is None else [*marks, [nodata] * len(bands)], -FILL, FILL)
+        declared = [[self.nodata.get(band, np.nan) for band in bands]] if self.nodata else []
+        marks = np.clip(declared if nodata is None else [*declared, [nodata] * len(bands)], -FILL, FILL)
         scales, offsets = (np.broadcast_to(each, self.bands)[bands] for each in (self.scales, self.offsets))
-        for (rows, columns), (cube, hidden) in zip(windows, self.stored(windows, bands), strict=True):
+        places = iter(windows)
+        for cube, hidden in self.stored(windows, bands):
+            rows, columns = next(places)
             dtype = np.result_type(cube.dtype, np.float32).newbyteorder("=")
             step = max(1, STRIP_VALUES // (len(bands) * cube.shape[2]))
             for top in range(0, cube.shape[1], step):
@@ -108,6 +111,7 @@ class Scene(ABC):
                     X *= scales.astype(dtype)
                     X += offsets.astype(dtype)
                 yield strip, X
+            del cube  # before the next is read
 
 
 def take_bands(cube: Array, bands: Sequence[int]) -> Array:

@@ -24,7 +24,7 @@ def read_workbook(path: Path, saved_as: Format) -> Table:
 
     _check_dimensions(path)
     with parsing(path, "a spreadsheet"), path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
     names, wanted = book.sheet_names, saved_as.sheet
     if wanted is not None:
         known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
@@ -35,7 +35,7 @@ def read_workbook(path: Path, saved_as: Format) -> Table:
     tables = {}
     for name in names:
         with parsing(path, "a spreadsheet"):
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         head = [[_written(cell).strip(BLANKS) for cell in row] for row in rows[:HEAD_ROWS]]
         if (heading := find_heading(head, saved_as.header)) and heading.start < len(rows):
             tables[name] = rows, heading

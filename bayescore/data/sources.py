@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayescore.data.dataset import Columns, Dataset, Label, choose_classes
+from bayescore.data.dataset import Columns, Dataset, Label, choose_classes, listing
 from bayescore.data.formats import open_scene
 from bayescore.data.pixels import labelled_pixels
 
@@ -114,7 +114,12 @@ class IndianPines(Source):
 
 @dataclass(kw_only=True)
 class BreastCancer(Source):
-    """The Wisconsin diagnostic table, 569 rows of 30 features, as scikit-learn ships it."""
+    """The Wisconsin diagnostic table, 569 rows of 30 features, as scikit-learn ships it.
+
+    `columns` keeps only some features, given by name or by position from 1.
+    """
+
+    columns: list[int | str] | None = None
 
     def load(self) -> Dataset:
         name = "Breast cancer Wisconsin"
@@ -123,9 +128,15 @@ class BreastCancer(Source):
         rows = np.loadtxt(_shipped_data("sklearn") / "breast_cancer.csv", delimiter=",", skiprows=1)
         traits = NUCLEUS_TRAITS.split(", ")
         features = [form.format(trait) for form in ("mean {}", "{} error", "worst {}") for trait in traits]
-        layout = Columns(features, [*features, "target"], "target")
+        known = {key: place for place, word in enumerate(features) for key in (word, place + 1)}
+        if unknown := [column for column in self.columns or [] if column not in known]:
+            raise ValueError(
+                f"{name} has no column {listing(unknown)}. Choose 1 to 30, or {listing(features, 30)}."
+            )
+        places = list(dict.fromkeys(known[column] for column in self.columns or features))
+        layout = Columns([features[place] for place in places], [*features, "target"], "target")
         credit = "Breast Cancer Wisconsin (Diagnostic): Wolberg, Street and Mangasarian 1995, UCI repository."
-        return Dataset(name, rows[:, :-1], rows[:, -1].astype(int), class_names, layout, credit=credit)
+        return Dataset(name, rows[:, places], rows[:, -1].astype(int), class_names, layout, credit=credit)
 
 
 def _shipped_data(package: str) -> Path:

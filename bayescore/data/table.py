@@ -104,18 +104,21 @@ class Table:
         rows = np.arange(len(self))
         for place in numeric:  # only a row with no number at all is in question
             cells = self.columns[place]
-            values = numerals.parse(cells if len(rows) == len(self) else cells.take(rows), ".").values
-            rows = rows[np.isnan(values)]
+            part = cells if len(rows) == len(self) else cells.take(rows)
+            rows = rows[
+                np.isnan(numerals.parse(part, "," if numerals.shown_mark(part) == "," else ".").values)
+            ]
             if numerals.is_text(cells) and len(rows):
                 rows = rows[~numerals.matches(cells.take(rows), numerals.ANY_NUMBER)]
             if not len(rows):
                 break
         keep, asides = np.ones(len(self), bool), []
-        for row, *found in zip(
-            rows.tolist(), *(each.take(rows).to_pylist() for each in self.columns), strict=True
-        ):
+        suspects = [cells.take(rows).to_pylist() for cells in self.columns if len(rows)]
+        for row, *found in zip(rows.tolist(), *suspects, strict=True):
             words = ["" if cell is None else tidy(str(cell)).casefold() for cell in found]
-            if words == names or (sum(map(bool, words)) == 1 and not any(words[numeric[0] + 1 :])):
+            if words == names or (
+                sum(map(bool, words)) == 1 and not any(words[min(numeric, default=0) + 1 :])
+            ):
                 asides.append(row)
                 keep[row] = False
             keep[row] &= any(words)

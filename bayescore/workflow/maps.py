@@ -16,7 +16,7 @@ from qsolve.storage import atomic
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-UNIT_RATIO = 30  # no pixel within this factor of the training scene's brightness means other units
+UNIT_RATIO = 30  # more than light and land cover explain, and less than lies between usual units
 PANEL_PIXELS = 2000  # the most that a figure shows along one side
 PANEL_INCHES = 3.2
 
@@ -32,30 +32,32 @@ def write_maps(model: StoredModel, dataset: Dataset, folder: Path) -> None:
     write_figure(folder / "map.png", {"Reference labels": reference, "Prediction": classes}, model)
 
 
-def classify(model: StoredModel, scene: Scene, bands: Sequence[int]) -> Array:
+def classify(model: StoredModel, scene: Scene, bands: Sequence[int], check_units: bool = False) -> Array:
     """Return each pixel's class number, (rows, columns), and 0 where one of `bands` has no data."""
-    layout = model.layout
-    assert isinstance(layout, Bands)
-    classes = np.zeros(scene.shape, np.min_scalar_type(model.machine.classes.max()))
-    familiar, typical = layout.brightness == 0, 0.0
-    for window, X in scene.spectra(scene.windows(), bands, layout.nodata):
+    assert isinstance(model.layout, Bands)
+    classes, peaks = np.zeros(scene.shape, np.min_scalar_type(model.machine.classes.max())), []
+    for window, X in scene.spectra(scene.windows(), bands, model.layout.nodata):
         whole = ~np.isnan(X @ np.ones(len(bands), X.dtype))
         X = X if whole.all() else X[whole]
         found = np.zeros(len(whole), classes.dtype)
         found[whole] = model.predict(X)
         classes[window] = found.reshape(classes[window].shape)
-        if len(X) and not familiar:
-            ratio = np.abs(X).max(axis=1) / layout.brightness
-            familiar = bool(((ratio < UNIT_RATIO) & (ratio > 1 / UNIT_RATIO)).any())
-            typical = max(typical, float(np.median(ratio)) * layout.brightness)
+        peaks.append(np.abs(X[:: len(X) // 50 + 1]).max(axis=1))
     if not classes.any():
         raise ValueError(f"No pixel of {scene.name} has data in all the bands that the model uses.")
-    if not familiar:
-        raise ValueError(
-            f"{scene.name} is in other units: its pixels peak near {typical:.3g}, and the training scene's "
-            f"near {layout.brightness:.3g}. Give the factor that converts them, with --scale."
-        )
+    if check_units:
+        _check_units(scene.name, np.concatenate(peaks), model.layout.brightness)
     return classes
+
+
+def _check_units(name: str, peaks: Array, usual: float) -> None:
+    """Refuse a scene whose pixels' largest values are nearly all far from the training scene's."""
+    peaks = peaks[peaks > 0]
+    if usual and len(peaks) and np.mean(np.abs(np.log(peaks / usual)) < np.log(UNIT_RATIO)) < 0.01:
+        raise ValueError(
+            f"{name} seems to be in other units: its pixels peak near {np.median(peaks):.3g}, and the "
+            f"training scene's near {usual:.3g}. Pass the factor between them as --scale (1 for none)."
+        )
 
 
 def write_geotiff(path: Path, classes: Array, model: StoredModel, scene: Scene) -> None:

@@ -13,6 +13,7 @@ from bayescore.data.formats import open_scene
 from bayescore.data.pixels import matching_bands
 from bayescore.workflow import maps
 from bayescore.workflow.stored import FILE, StoredModel
+from qsolve.kernels import Array
 from qsolve.storage import atomic
 
 if TYPE_CHECKING:
@@ -23,15 +24,26 @@ TABLE_OUTPUTS = (".csv", ".tsv", ".parquet")
 
 
 def predict_scene(
-    model: StoredModel, inputs: Sequence[Path], output: Path, key: str | None, scale: float, by_position: bool
+    model: StoredModel,
+    inputs: Sequence[Path],
+    output: Path,
+    key: str | None,
+    scale: float | None,
+    by_position: bool,
 ) -> list[str]:
-    """Write the map of a scene whose values, times `scale`, are in the training scene's units."""
+    """Write the map of a scene whose values, times `scale`, are in the training scene's units.
+
+    With no `scale`, a scene that seems to be in other units is refused.
+    """
     layout = model.layout
     assert isinstance(layout, Bands)
     scene = open_scene(list(inputs), key, option="--key", bands=layout.count, axis=layout.axis)
     _protect(scene.files, output)
-    scene.scales, scene.offsets = scene.scales * scale, scene.offsets * scale
-    classes = maps.classify(model, scene, matching_bands(scene, layout, by_position))
+    if scale is not None:
+        scene.scales, scene.offsets = scene.scales * scale, scene.offsets * scale
+    classes = maps.classify(
+        model, scene, matching_bands(scene, layout, by_position), check_units=scale is None
+    )
     if output.suffix.lower() == ".png":
         maps.write_figure(output, {"Prediction": classes}, model)
     elif output.suffix.lower() == ".npy":
@@ -39,7 +51,7 @@ def predict_scene(
             np.save(file, classes)
     else:
         maps.write_geotiff(output, classes, model, scene)
-    return [*scene.notes, _summary(np.count_nonzero(classes), classes.size, "pixels", output)]
+    return [*scene.notes, _summary(classes, "pixels", output)]
 
 
 def predict_table(model: StoredModel, path: Path, output: Path, saved_as: "Format") -> list[str]:
@@ -52,7 +64,7 @@ def predict_table(model: StoredModel, path: Path, output: Path, saved_as: "Forma
     assert isinstance(model.layout, Columns)
     table = read_table(path, saved_as)
     X = matching_rows(table, model.layout)
-    whole = ~np.isnan(X).any(axis=1)
+    whole = ~np.isnan(X.sum(axis=1))
     if not whole.any():
         raise ValueError(f"No row of {table.name} has a value in all the columns that the model uses.")
     classes, ranks = model.machine.classes, np.zeros(len(X), int)
@@ -73,7 +85,7 @@ def predict_table(model: StoredModel, path: Path, output: Path, saved_as: "Forma
             pyarrow.parquet.write_table(result, file)
     else:
         write_csv(output, result)
-    return [*table.notes, _summary(np.count_nonzero(whole), len(whole), "rows", output)]
+    return [*table.notes, _summary(whole, "rows", output)]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -98,7 +110,7 @@ def _run(options: argparse.Namespace) -> list[str]:
         raise ValueError(f"{output} already exists. Choose another name, or pass --overwrite.")
     output.parent.mkdir(parents=True, exist_ok=True)
     if kind == "scene":
-        if not 0 < options.scale < np.inf:
+        if options.scale is not None and not 0 < options.scale < np.inf:
             raise ValueError(f"--scale must be a positive number, not {options.scale}.")
         return predict_scene(model, inputs, output, options.key, options.scale, options.by_position)
     if len(inputs) > 1:
@@ -115,7 +127,8 @@ def _protect(inputs: Sequence[Path], output: Path) -> None:
         raise ValueError(f"{output} is an input, and is never overwritten. Choose another OUTPUT.")
 
 
-def _summary(done: int, total: int, what: str, output: Path) -> str:
+def _summary(classified: Array, what: str, output: Path) -> str:
+    done, total = np.count_nonzero(classified), classified.size
     gaps = f" The other {total - done:,} lack data and have no class." if done < total else ""
     return f"Classified {done:,} {what} into {output}.{gaps}"
 
@@ -134,7 +147,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--overwrite", action="store_true", help="replace OUTPUT if it exists")
     scene = parser.add_argument_group("scenes")
     scene.add_argument("--key", help="the array, where a MATLAB or .npz file holds several that fit")
-    scene.add_argument("--scale", type=float, default=1.0, help="the factor to the training scene's units")
+    scene.add_argument("--scale", type=float, help="the factor to the training scene's units")
     scene.add_argument("--by-position", action="store_true", help="ignore the bands' wavelengths and names")
     table = parser.add_argument_group("tables", "Each is found from the file unless it is given.")
     table.add_argument("--sheet", help="a name, or a number from 1")

@@ -6,3 +6,4 @@ defaults:
 data:
   _target_: bayescore.data.sources.BreastCancer
   classes: null
+  columns: null  # features by name or by position from 1; null for all 30

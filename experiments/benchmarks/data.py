@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from bayescore.data.features import Features
+from bayescore.data.rasters import open_raster
 from bayescore.data.sources import IndianPines, SceneFiles, TableFile
 from bayescore.workflow.stored import StoredModel
 from experiments.benchmarks.harness import Row, command, timed
@@ -130,7 +131,7 @@ def _scenes(folder: Path, side: int) -> Iterator[Row]:
     other, other_peak = timed(script, 1)
     for kind, path in files.items():
         seconds, peak = timed(partial(_python, PREDICT, folder, path, folder / "map.tif", "--overwrite"), 1)
-        with rasterio.open(folder / "map.tif") as ours, rasterio.open(folder / "peer.tif") as theirs:
+        with open_raster(folder / "map.tif") as ours, open_raster(folder / "peer.tif") as theirs:
             same = (ours.read() == theirs.read()).mean()
         memory = " against ".join(f"{int(words.split()[-1]) / 1024:,.0f}" for words in (peak, other_peak))
         quality = f"{memory} MiB; {same:.2%} of pixels agree"
@@ -151,7 +152,7 @@ def _write_scene(folder: Path, side: int) -> dict[str, Path]:
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 366015, 0, -30, 5807085)}
     profile = {"height": side, "width": side, "count": BANDS, "dtype": "int16", **place}
     files = {}
-    for kind, name, options in [
+    layouts: list[tuple[str, str, dict[str, object]]] = [
         ("GeoTIFF", "strips.tif", {"driver": "GTiff"}),
         (
             "tiled GeoTIFF",
@@ -159,7 +160,8 @@ def _write_scene(folder: Path, side: int) -> dict[str, Path]:
             {"driver": "GTiff", "tiled": True, "blockxsize": 512, "blockysize": 512},
         ),
         ("ENVI", "flat.img", {"driver": "ENVI"}),
-    ]:
+    ]
+    for kind, name, options in layouts:
         files[kind] = folder / name
         with rasterio.open(files[kind], "w", **profile, **options) as file:
             file.write(cube)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+
+from bayescore.data.features import Features
+
+
+@given(st.integers(5, 60), st.integers(3, 30), st.booleans(), st.booleans())
+def test_components_are_scikit_learns(n, d, standardise, whiten):
+    rng = np.random.default_rng(n * d)
+    train, new = np.split(1e4 + rng.normal(size=(n + 7, d)) * rng.uniform(1, 9, d), [n])
+    scaler = StandardScaler(with_std=standardise).fit(train)
+    pca = PCA(3, svd_solver="full").fit(scaler.transform(train))
+    variances = pca.explained_variance_ * (n - 1) / n
+    expected = pca.transform(scaler.transform(new)) / np.sqrt(variances if whiten else variances.mean())
+    np.testing.assert_allclose(Features(standardise, 3, whiten).fit(train)(new), expected, atol=1e-6)
+
+
+def test_components_stop_at_the_rank():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    X = np.column_stack([X, X.sum(axis=1), np.full(50, 0.1)])
+    features = Features(components=30, whiten=True).fit(X)(X)
+    np.testing.assert_allclose(features.T @ features / 50, np.eye(2), atol=1e-9)
+
+
+def test_a_column_that_is_constant_in_training_has_no_effect():
+    projection = Features().fit(np.array([[1, 0.1], [3, 0.1], [2, 0.1]]))
+    np.testing.assert_allclose(projection(np.array([[3, 500.0]])), [[1.5**0.5, 0]])
+
+
+def test_raw_features_are_the_values():
+    X = np.array([[1.0, 5], [2, 7]])
+    assert np.array_equal(Features(standardise=False).fit(X)(X), X)
+
+
+def test_impossible_features_are_refused():
+    with pytest.raises(ValueError, match="1 or more"):
+        Features(components=0)
+    with pytest.raises(ValueError, match="the same values"):
+        Features().fit(np.ones((4, 2)))

@@ -1,0 +1,104 @@
+"""Small scenes, written by other libraries than our readers."""
+
+import h5py
+import numpy as np
+import rasterio
+import scipy.io
+
+from bayescore.data.rasters import open_raster
+from bayescore.data.sources import SceneFiles
+
+GRID = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 366015, 0, -30, 5807085)}
+
+
+def example(rows=12, columns=9, bands=5):
+    """Return a cube, (rows, columns, bands), and its labels: 0, 3, 10 and 300."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(4, size=(rows, columns))
+    cube = (
+        20_000 + rng.integers(3000, size=(4, bands))[codes] + rng.integers(200, size=(rows, columns, bands))
+    )
+    return cube.astype(np.int16), np.array([0, 3, 10, 300], np.uint16)[codes]
+
+
+def raster(path, cube, *, tags=(), descriptions=None, scales=None, mask=None, colormap=None, **profile):
+    cube = np.atleast_3d(cube).transpose(2, 0, 1)
+    count, height, width = cube.shape
+    profile = {"driver": "GTiff", **GRID, **profile}
+    with open_raster(path, count=count, height=height, width=width, dtype=cube.dtype, **profile) as file:
+        if colormap:
+            file.write_colormap(1, colormap)
+        file.write(cube)
+        for band, each in enumerate(tags, 1):
+            file.update_tags(band, **each)
+        if descriptions:
+            file.descriptions = descriptions
+        if scales:
+            file.scales = scales
+        if mask is not None:
+            file.write_mask(mask)
+    return str(path)
+
+
+def envi(path, cube, interleave="bsq", order="<", extra="", encoding="utf-8"):
+    """Write an int16 image by hand, and return its header's path."""
+    cube = np.atleast_3d(cube)
+    rows, columns, bands = cube.shape
+    axes = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}[interleave.lower()]
+    path.write_bytes(cube.transpose(axes).astype(f"{order}i2").tobytes())
+    header = (
+        f"ENVI\nsamples = {columns}\nlines = {rows}\nbands = {bands}\ndata type = 2\n"
+        f"interleave = {interleave}\nbyte order = {int(order == '>')}\n{extra}"
+    )
+    path.with_suffix(".hdr").write_text(header, encoding=encoding)
+    return str(path.with_suffix(".hdr"))
+
+
+def npy(path, array):
+    np.save(path, array)
+    return str(path)
+
+
+def npz(path, **arrays):
+    np.savez(path, **arrays)
+    return str(path)
+
+
+def mat5(path, **arrays):
+    scipy.io.savemat(path, arrays, do_compression=True)
+    return str(path)
+
+
+def mat73(path, chunks=None, **arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in arrays.items():
+            file.create_dataset(name, data=array.T, chunks=chunks)
+    return str(path)
+
+
+FORMATS = {
+    "npy": lambda at, cube: npy(at / "s.npy", cube),
+    "npy, Fortran order": lambda at, cube: npy(at / "s.npy", np.asfortranarray(cube)),
+    "npy, bands first": lambda at, cube: npy(at / "s.npy", cube.transpose(2, 0, 1).copy()),
+    "npy, big-endian": lambda at, cube: npy(at / "s.npy", cube.astype(">f4")),
+    "npz": lambda at, cube: npz(at / "s.npz", cube=cube, wavelengths=np.arange(5)),
+    "MATLAB v5": lambda at, cube: mat5(at / "s.mat", cube=cube, about="text", wavelengths=np.arange(5)),
+    "MATLAB v7.3": lambda at, cube: mat73(at / "s.mat", cube=cube),
+    "MATLAB v7.3, chunks": lambda at, cube: mat73(at / "s.mat", (2, 4, 5), cube=cube),
+    "MATLAB v7.3, spare axis": lambda at, cube: mat73(at / "s.mat", cube=cube[:, None]),
+    "GeoTIFF": lambda at, cube: raster(at / "s.tif", cube),
+    "GeoTIFF, odd name": lambda at, cube: raster(at / "é #1 (a)!.TIF", cube),
+    "GeoTIFF, tiles": lambda at, cube: raster(at / "s.tif", cube, tiled=True, blockxsize=16, blockysize=16),
+    "GeoTIFF, a file a band": lambda at, cube: [raster(at / f"b{i}.tif", cube[..., i]) for i in range(5)],
+    "ERDAS": lambda at, cube: raster(at / "s.img", cube, driver="HFA"),
+    "ENVI by GDAL": lambda at, cube: raster(at / "s.dat", cube, driver="ENVI"),
+    "ENVI bsq": lambda at, cube: envi(at / "s.img", cube),
+    "ENVI Bil": lambda at, cube: envi(at / "s.raw", cube, "Bil"),
+    "ENVI bip, big-endian": lambda at, cube: envi(at / "s", cube, "bip", ">"),
+}
+
+
+def load(at, path, labels, **options):
+    """Load a scene. Labels that are an array go into a .npy file first."""
+    labels = labels if isinstance(labels, str) else npy(at / "labels.npy", labels)
+    return SceneFiles(path=path, labels=labels, **options).load()
