@@ -105,29 +105,29 @@ def refine(
 ) -> list[Array]:
     """Return the solution after each round of residual correction on DᵀAD, where D is `change`.
 
-    Noise shrinks a device's corrections by an unknown factor, so the solution is the mix of them that has
-    the least residual: flexible GMRES. `calibrated` corrections are simply summed. That keeps a round whose
-    shot noise the next ones will remove, which the mix would drop. The mix then only catches a sum that
-    diverges.
+    The solution is the mix of the corrections that leaves the least residual, before and after scaling
+    together: flexible GMRES. That also undoes the unknown factor by which a noisy device shrinks them.
+    Where they are `calibrated`, the next round corrects their plain sum instead. The sum keeps a round whose
+    shot noise has yet to be removed, which the mix would give no weight.
     """
-    matrix, rhs = change.T @ A @ change, change.T @ b
+    metric = np.vstack([np.eye(len(b)) / norm(b), change.T / norm(change.T @ b)])
     least = np.linalg.svd(A, compute_uv=False)[-1]
-    total, mix, residual = np.zeros(len(b)), np.zeros(len(b)), rhs
-    directions: list[Array] = []
+    x = total = np.zeros(len(b))
+    corrections: list[Array] = []
     iterates: list[Array] = []
     for constant in constants:
-        correction = inverse(residual / norm(residual), constant)
-        directions.append(correction / (norm(correction) or 1))
-        span = np.column_stack(directions)
-        mix = mix + span @ np.linalg.lstsq(matrix @ span, rhs - matrix @ mix)[0]
-        total = total + norm(residual) * correction if calibrated else mix
-        residual, floor = rhs - matrix @ total, norm(rhs - matrix @ mix)
-        x = change @ (total if norm(residual) <= min(10 * floor, norm(rhs)) else mix)
+        residual = change.T @ (b - A @ total)
+        corrections.append(change @ inverse(residual / norm(residual), constant))
+        span = np.column_stack(corrections)
+        images = metric @ A @ span
+        lengths = np.where(images.any(axis=0), norm(images, axis=0), 1)
+        x = x + span / lengths @ np.linalg.lstsq(images / lengths, metric @ (b - A @ x))[0]
+        total = total + norm(residual) * corrections[-1] if calibrated else x
         iterates.append(x)
-        solved = min(norm(residual), floor) <= 1e-14 * norm(rhs)
-        if solved or norm(b - A @ x) <= tol * min(least * norm(x), norm(b)):
-            break
-    return iterates
+        exact = min(norm(metric @ (b - A @ guess)) for guess in (x, total)) <= 1e-14
+        if exact or norm(b - A @ x) <= tol * min(least * norm(x), norm(b)):
+            return iterates
+    return iterates if len(iterates) > 1 else [total]  # a lone round is best as it was measured
 
 
 def planned(
