@@ -15,7 +15,7 @@ from bayescore.inference.gaussian import Posterior
 from bayescore.inference.isolation import isolated
 from bayescore.inference.kl import posterior_named, target_of
 from bayescore.inference.rows import Rows, row_weights
-from bayescore.inference.sampling import Selection
+from bayescore.inference.sampling import Selection, partition
 from bayescore.inference.target import Model
 from qsolve.kernels import Array
 
@@ -107,22 +107,25 @@ class _Job:
         if sizes[-1] >= count:
             yield np.arange(count), reference.weights
 
-    def shrink(self, data: list[Array], weights: Array, positions: Array, size: int, seed: int) -> Coreset:
+    def shrink(self, data: list[Array], weights: Array, size: int, seed: int) -> Selection:
         with isolated(self.device):
-            *_, (chosen, weights) = self.select(self.reference(Rows.of(data), weights), [size], seed)
-        return Coreset(positions[chosen], weights)
+            *_, selection = self.select(self.reference(Rows.of(data), weights), [size], seed)
+        return selection
 
 
 def _merged_shards(
     job: _Job, rows: Rows, weights: Array, size: int, shards: int, n_jobs: int | None, seed: int
 ) -> Coreset:
-    """Return the union of the shards' coresets. Shards are random, since rows often come sorted by class."""
-    parts = map(np.sort, np.array_split(np.random.default_rng([seed, 3]).permutation(len(rows)), shards))
+    """Return the union of the shards' coresets. Each shard is shrunk as if it were all the data."""
+    parts = partition(len(rows), shards, np.random.default_rng([seed, 3]))
     calls = (
-        joblib.delayed(job.shrink)(rows[part].numpy(), weights[part], part, SHARD_SURPLUS * size, seed)
+        joblib.delayed(job.shrink)(rows[part].numpy(), shards * weights[part], SHARD_SURPLUS * size, seed)
         for part in parts
     )
-    return Coreset.merge(joblib.Parallel(n_jobs, batch_size=1, pre_dispatch="n_jobs")(calls))
+    found = joblib.Parallel(n_jobs, batch_size=1, pre_dispatch="n_jobs")(calls)
+    return Coreset.merge(
+        Coreset(part[chosen], w / shards) for part, (chosen, w) in zip(parts, found, strict=True)
+    )
 
 
 def _method_named(method: str | Method) -> Method:

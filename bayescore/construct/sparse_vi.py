@@ -1,31 +1,96 @@
-"""Sparse variational inference: the rows and weights that minimise KL(p_w ‖ p_1)."""
+"""Sparse variational inference: the rows and weights that minimise KL(p_w ‖ p_1).
 
+Near the full posterior the KL is a squared distance between rows' log-likelihoods, and the search is a
+sparse least-squares fit. Far from it, with fewer rows than the model needs, the KL is led by the full data's
+energy at the coreset's mode, and the search is over modes. Where either may win, the KL decides.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayescore.construct.pursuit import Pursuit
-from bayescore.construct.representer import grow
-from bayescore.construct.tangent import around_full
+from bayescore.construct import representer
+from bayescore.construct.linearised import Linearised
+from bayescore.construct.pursuit import sparse_nnls
+from bayescore.construct.refine import descend, refine
+from bayescore.construct.tangent import MOST_DRAWS, Tangent, around_full, compressed, draws_needed
+from bayescore.inference.bridge import PyroTarget
 from bayescore.inference.declared import LinearTarget
-from bayescore.inference.divergence import Reference
-from bayescore.inference.sampling import Selection
-from bayescore.inference.target import KEPT
+from bayescore.inference.divergence import Divergence, Reference
+from bayescore.inference.sampling import Selection, partition, proportional
+from bayescore.inference.target import WORKSPACE
+from bayescore.models.kernel import KernelModel
+
+CLOSE = 0.3  # a KL below which the full posterior's draws speak for the coreset's too
+FAR = 5.0  # a KL above which the search over modes may do better
+LARGEST = MOST_DRAWS // 4  # the most weights that are fitted together
 
 
 def sparse_vi(full: Reference, sizes: Sequence[int], seed: int) -> Iterator[Selection]:
     """Yield the best coreset found at each size."""
     target = full.target
-    if isinstance(target, LinearTarget) and sizes[-1] < target.dim:
-        positions, sample = full.sample(max(KEPT // target.rows.width, 20 * sizes[-1]))
-        path = grow(target.model, *sample.rows.tensors(), sample.weights, sizes[-1], seed)
-        for size in sizes:
-            if small := [step for step in path if len(step[0]) <= size]:
-                yield positions[small[-1][0]], small[-1][1]
+    kernel = isinstance(target, LinearTarget) and isinstance(target.model, KernelModel)
+    sharp = sizes[-1] < target.dim and (kernel or not full.proposal.usable)
+    if sharp and (path := _by_modes(full, sizes, seed)):
+        yield from path
         return
-    tangent = around_full(full, sizes[-1], np.random.default_rng([seed, 1]))
-    pursuit = Pursuit(*(t.numpy(force=True) for t in tangent.vectors(tangent.log_weights)), sizes[-1] + 1)
+    draws = 0
     for size in sizes:
-        pursuit.grow(size)
-        chosen, weights = pursuit.selection()
-        yield tangent.pool[chosen], weights
+        if size > LARGEST:
+            yield _in_parts(full, size, seed)
+            continue
+        if draws != (draws := draws_needed(target, size)):
+            tangent = around_full(full, draws, np.random.default_rng([seed, 4]))
+        yield _best(full, tangent, size, seed)
+
+
+def _best(full: Reference, tangent: Tangent, size: int, seed: int) -> Selection:
+    """Fit the tangent space, and refine on the KL. If that ends far from the full posterior, try further."""
+    random = np.random.default_rng([seed, 5])
+    rank = int(np.clip(6 * size, 128, 400 + 2 * size))
+    chosen, weights = sparse_nnls(
+        *compressed(*tangent.vectors(tangent.log_weights), rank, random), size, random
+    )
+    if not len(chosen):  # the data says nothing about the parameters
+        return proportional(full.weights, size, random)
+    weights, fit = refine(tangent, chosen, weights)
+    found = [(tangent.pool[chosen[weights > 0]], weights[weights > 0])]
+    if fit.value < CLOSE:
+        return found[0]
+    divergence = Divergence(full, (seed, 1))
+    found.append(descend(full, found[0]))
+    kls = [divergence(*selection).kl.value for selection in found]
+    if min(kls) > FAR:
+        for selection in _by_modes(full, [size], seed):
+            found += [selection, descend(full, selection)]
+            kls += [divergence(*selection).kl.value for selection in found[-2:]]
+    return found[np.argmin(kls)]
+
+
+def _by_modes(full: Reference, sizes: Sequence[int], seed: int) -> list[Selection]:
+    """Return coresets whose modes have the least energy, or none where that search does not apply."""
+    target, count = full.target, representer.rows_needed(sizes[-1])
+    if isinstance(target, LinearTarget):
+        positions, sample = full.sample(count)
+        model, (X, y) = target.model, sample.rows.tensors()
+    elif isinstance(target, PyroTarget) and target.vectorised:
+        positions, sample = full.sample(min(count, max(WORKSPACE // target.dim, 10 * sizes[-1])))
+        model = linearised = Linearised(sample, full.fitted.mean)
+        X, y = linearised.X, linearised.y
+    else:
+        return []
+    path = representer.grow(model, X, y, sample.weights, sizes[-1], seed, sizes[:-1])
+    return [(positions[chosen], weights) for chosen, weights in path]
+
+
+def _in_parts(full: Reference, size: int, seed: int) -> Selection:
+    """Share a large size among random parts of the rows, so that the work grows in proportion to it."""
+    count = math.ceil(size / LARGEST)
+    positions, weights = [], []
+    for part in partition(len(full.target), count, np.random.default_rng([seed, 6])):
+        alone = Reference(full.target.select(part, count * full.weights[part]), full.posterior)
+        chosen, found = next(sparse_vi(alone, [size // count], seed))
+        positions.append(part[chosen])
+        weights.append(found / count)
+    return np.concatenate(positions), np.concatenate(weights)

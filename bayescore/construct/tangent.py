@@ -1,5 +1,6 @@
 """Rows as vectors: each one's log-likelihood at draws from a posterior."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from bayescore.inference.sampling import proportional
 from bayescore.inference.target import Target
 from qsolve.kernels import Array
 
-POOL = 4096  # the most rows that are scored as candidates, for a small coreset
-NUMBERS = 1 << 24  # the most candidates × draws that are held
+POOL = 4096  # the most rows that are scored as candidates
+MOST_DRAWS = 4096
 
 
 def candidates(full: Reference, gaussian: Gaussian, count: int, random: np.random.Generator) -> Array:
@@ -75,9 +76,25 @@ class Tangent:
         return centred.mul_(root[:, None]), (self.total - share @ self.total) * root
 
 
-def around_full(full: Reference, size: int, random: np.random.Generator) -> Tangent:
-    """Return the tangent space at the full posterior, with enough draws to fit `size` weights."""
-    draws = 32 * int(np.clip(size / 2, 32 if len(full.target) <= 16 * POOL else 24, max(64, size / 8)))
+def compressed(A: Tensor, b: Tensor, rank: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Project A, (s, n), and b, (s,), on b and on `rank` random mixes of A's columns, which find its top axes."""
+    if 2 * rank <= len(A):
+        some = A[:, random.permutation(A.shape[1])[: 2 * rank]]
+        mixing = torch.as_tensor(random.random((some.shape[1], min(rank, some.shape[1]))) - 0.5)
+        mixed = some @ (mixing / torch.linalg.vector_norm(some, dim=0).clamp(1e-150)[:, None])
+        axes = torch.linalg.qr(torch.column_stack([b, mixed])).Q
+        A, b = axes.T @ A, b @ axes
+    return A.numpy(force=True), b.numpy(force=True)
+
+
+def draws_needed(full: Target, size: int) -> int:
+    """Return enough draws to fit `size` weights: generous while they are cheap, and 4 a weight at least."""
+    wanted = min(32 * max(size, full.dim), (1 << 23) // len(full))
+    least = max(512 if len(full) > 8 * POOL else 1024, 4 * size)
+    return min(512 * math.ceil(max(wanted, least) / 512), MOST_DRAWS)
+
+
+def around_full(full: Reference, draws: int, random: np.random.Generator) -> Tangent:
+    """Return the tangent space at the full posterior."""
     proposal = full.proposal.adapted
-    pool = candidates(full, proposal, max(min(max(POOL, 8 * size), NUMBERS // draws), 2 * size), random)
-    return Tangent.of(full.target, pool, *proposal.draw(draws, random))
+    return Tangent.of(full.target, candidates(full, proposal, POOL, random), *proposal.draw(draws, random))

@@ -86,11 +86,18 @@ class PyroTarget(Target):
         self.layout = Layout.of(survey, plates)
         self.slots = _slots(survey, self.layout)
         self.dim = max(span.stop for span, _ in self.slots.values())
-        self.vectorised = False
+        self.vectorised, self.batched_backward = False, True
         start = self.start()
         self._check_rows(start)
         self._check_subsets(start, data)
         self.vectorised = self._vmap_agrees(torch.stack([start, 2 * start]), tuple(t[:8] for t in data))
+        if not self.vectorised:
+            try:
+                self._derivatives(
+                    start, tuple(t[:8] for t in data), torch.ones(len(data[0][:8])), True, False
+                )
+            except RuntimeError:
+                self.batched_backward = False
 
     def _survey(self, probe: Array) -> Survey:
         """Find how the model wants its integer arrays (as indices or as numbers), and if it uses float32."""
@@ -157,13 +164,15 @@ class PyroTarget(Target):
     def _jacobian(self, gradient: Tensor, source: Tensor, block: Block, graph: bool) -> Tensor:
         if not gradient.requires_grad:
             return gradient.new_zeros(self.dim, len(source))
-        parts = []
-        for axes in torch.eye(self.dim).split(max(16, self._draws_at_once(len(block[0])))):
-            (part,) = torch.autograd.grad(
-                gradient, source, axes, True, create_graph=graph, allow_unused=True, is_grads_batched=True
-            )
-            parts.append(gradient.new_zeros(len(axes), len(source)) if part is None else part)
-        return torch.cat(parts)
+
+        def row(axis: Tensor) -> Tensor:
+            (found,) = torch.autograd.grad(gradient, source, axis, True, graph, allow_unused=True)
+            return torch.zeros_like(source) if found is None else found
+
+        axes = torch.eye(self.dim)
+        if self.batched_backward:
+            return torch.vmap(row, chunk_size=max(16, self._draws_at_once(len(block[0]))))(axes)
+        return torch.stack([row(axis) for axis in axes])
 
     @torch.no_grad()
     def _check_rows(self, theta: Tensor) -> None:

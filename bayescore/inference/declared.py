@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bayescore.inference.rows import Rows, spans
-from bayescore.inference.target import KEPT, WORKSPACE, Block, Model, Target
+from bayescore.inference.target import WORKSPACE, Block, Model, Target
 from bayescore.models.base import LinearModel
 from qsolve.kernels import Array
 
@@ -59,61 +59,51 @@ class LinearTarget(Target):
         prior = -0.5 * (theta.square().sum(1) + self.dim * math.log(2 * math.pi))
         return prior, self.model.log_likelihood(theta @ features.T, y)
 
-    def _pull(self, f: Tensor, y: Tensor, graph: bool = False) -> Tensor:
-        """Return the slope of each row's log-likelihood in its predictor."""
-        with torch.enable_grad():
-            f = f if f.requires_grad else f.detach().requires_grad_()
-            return torch.autograd.grad(self.model.log_likelihood(f, y).sum(), f, create_graph=graph)[0]
+    @torch.enable_grad()
+    def _slopes(self, f: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the slope of each row's log-likelihood in its predictor, and minus its second derivative."""
+        graph, f = f.requires_grad, f.requires_grad_()
+        (pull,) = torch.autograd.grad(self.model.log_likelihood(f, y).sum(), f, create_graph=True)
+        (bend,) = torch.autograd.grad((pull + 0 * f).sum(), f, create_graph=graph)
+        return pull if graph else pull.detach(), -bend
 
     def _derivatives(
         self, theta: Tensor, block: Block, weights: Tensor, prior: bool, graph: bool
     ) -> tuple[Tensor, Tensor]:
         features, y, variance = block
-        with torch.enable_grad():
-            f = (features @ theta).requires_grad_()
-            pull = self._pull(f, y, graph=True)
-            bend = torch.autograd.grad(pull.sum(), f, create_graph=graph)[0] if pull.requires_grad else 0 * f
-        curvature = -weights * bend
-        gradient = (weights * pull) @ features - prior * theta
-        if not graph:
+        pull, curvature = (weights * each for each in self._slopes(features @ theta, y))
+        gradient = pull @ features - prior * theta
+        if graph:
+            precision = (features.T * curvature) @ features
+        else:
             curved = (curvature * variance > FLAT).nonzero()[:, 0]
-            gradient, features, curvature = gradient.detach(), features[curved], curvature[curved].detach()
-        precision = (features.T * curvature) @ features
+            precision = _gram(features.index_select(0, curved).mul_(curvature[curved].sqrt()[:, None]))
         precision.diagonal().add_(float(prior))
         return gradient, precision
 
     def _row_gradients(self, theta: Tensor, block: Block) -> Tensor:
         features, y, _ = block
-        return features * self._pull(features @ theta, y)[:, None]
+        return features * self._slopes(features @ theta, y)[0][:, None]
 
-    def newton_step(self, theta: Tensor, previous: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Average each row's curvature over the distance that it last moved, and solve in the smaller space.
-
-        At a sharp hinge the curvature at a point says nothing about the next step, and plain Newton crawls.
-        """
-        if len(self) * max(self.dim, self.rows.width) > KEPT:
-            return super().newton_step(theta, previous)
-        next(self._blocks())
-        assert self._kept is not None
-        features, y, variance = self._kept
-        if previous is None:
-            f, width = features @ theta, theta.new_tensor(1.0)
-        else:
-            f, moved = torch.stack([theta, previous]) @ features.T
-            width = (SPREAD * moved.abs().mean()).clamp(1e-5, 1.0)
-        below, pull, above = self._pull(f + width * f.new_tensor([[-1], [0], [1]]), y) * self.weights
-        gradient, curvature = pull @ features - theta, (below - above) / (2 * width)
+    def newton_step(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """Leave out the rows that are nearly flat, and solve among the rest if they are fewer than D."""
+        if (kept := self._keep()) is None:
+            return super().newton_step(theta)
+        features, y, variance = kept
+        pull, curvature = (self.weights * each for each in self._slopes(features @ theta, y))
+        gradient = pull @ features - theta
         curved = (curvature * variance > NEARLY_FLAT).nonzero()[:, 0]
-        if len(curved) >= self.dim and len(self) < 2 * len(curved):
-            root = features * curvature.clamp(0).sqrt()[:, None]
-        else:
-            root = features.index_select(0, curved).mul_(curvature[curved].sqrt()[:, None])
+        root = features.index_select(0, curved).mul_(curvature[curved].sqrt()[:, None])
         if len(root) >= self.dim:
-            return gradient, _solve_ridge(root.T @ root, gradient)
-        return gradient, gradient - _solve_ridge(root @ root.T, root @ gradient) @ root
+            return gradient, _solve_ridge(_gram(root), gradient)
+        return gradient, gradient - _solve_ridge(_gram(root.T), root @ gradient) @ root
 
 
-SPREAD = 1.0
+def _gram(root: Tensor) -> Tensor:
+    """Return rootᵀ·root. NumPy computes only half of it, where torch computes all."""
+    if root.is_cpu:
+        return torch.from_numpy((array := root.numpy()).T @ array)
+    return root.T @ root
 
 
 def _solve_ridge(gram: Tensor, right: Tensor) -> Tensor:

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from bayescore.coreset import KL
-from bayescore.inference.gaussian import Gaussian, Posterior
-from bayescore.inference.importance import Comparison, Proposal
+from bayescore.inference.gaussian import Gaussian, Posterior, draw_mixture
+from bayescore.inference.importance import ADAPTED_DIMENSIONS, Comparison, Proposal
 from bayescore.inference.laplace import kl_gradient
 from bayescore.inference.sampling import stratified
 from bayescore.inference.target import Target
 from qsolve.kernels import Array
 
 HESSIAN_WORK = 1 << 32  # rows × D² past which a coreset of fewer than D rows is judged against a sample
+DISTANT = 10.0  # in many dimensions, draws add nothing to a Laplace KL this large from fewer than D rows
 
 
 class Reference:
@@ -27,8 +28,12 @@ class Reference:
         self.weights: Array = target.weights.numpy(force=True)
 
     @cached_property
+    def fitted(self) -> Gaussian:
+        return self.posterior.fit(self.target)
+
+    @cached_property
     def proposal(self) -> Proposal:
-        return Proposal.of(self.target, self.posterior.fit(self.target))
+        return Proposal.of(self.target, self.fitted)
 
     def sample(self, count: int) -> tuple[Array, Target]:
         """Return the positions of about `count` rows that stand in for all, and their posterior."""
@@ -57,7 +62,6 @@ class Divergence:
     def __init__(self, reference: Reference, seed: int | tuple[int, ...] = 0) -> None:
         self.reference, self.seed = reference, np.atleast_1d(seed)
         self.count = 1 << int(np.log2(np.clip((1 << 20) / len(reference.target), 512, 4096)))
-        self._nearby: Tensor | None = None
 
     @cached_property
     def _draws(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,9 +79,7 @@ class Divergence:
         full = self.reference.target
         if len(positions) == len(full) and np.array_equal(weights, self.reference.weights[positions]):
             return Estimate(KL(0.0, 0.0, "exact"), lambda rows: torch.zeros_like(rows.weights))
-        if not len(positions):  # the prior
-            positions, weights = np.zeros(1, int), np.zeros(1)
-        coreset = full.select(positions, weights)
+        coreset = full.select(positions, weights) if len(positions) else full.prior()
         if len(coreset) >= full.dim or len(full) <= 2 * max(HESSIAN_WORK // full.dim**2, 4096):
             return self._judge(coreset)
         sampled = self._sampled
@@ -86,43 +88,43 @@ class Divergence:
         return replace(estimate, kl=replace(estimate.kl, estimator=label))
 
     def _judge(self, coreset: Target) -> Estimate:
+        """Try the full posterior's draws, then draws from both posteriors, then their Gaussians."""
+        fitted = None
+        if coreset.dim > max(len(coreset), ADAPTED_DIMENSIONS):
+            rough = self._by_gaussians(coreset, fitted := self._fit(coreset))
+            if rough.kl.value > DISTANT:
+                return rough
         full = self.reference.proposal
         if full.usable and not full.exact:
             theta, log_proposal, log_full = self._draws
             close = Comparison.of(coreset.log_density(theta) - log_proposal, log_full - log_proposal)
-            if close.value < 1 and close.holds(len(theta) / 8, 0.15):
+            if close.value < 1 and close.holds(len(theta) / 8, 0.2):
                 return _by_importance(close, theta)
-        fitted = self.reference.posterior.fit(coreset, self._start(coreset))
-        self._nearby = fitted.mean
-        near = Proposal.of(coreset, fitted) if full.usable else Proposal(fitted, fitted, usable=False)
-        exact = full.exact and near.exact
-        if near.usable and not exact:
-            for count in (self.count, 4 * self.count):
-                mixed, theta = self._mixed(coreset, [_plain(full.adapted), _plain(near.adapted)], count)
-                if mixed.holds(200, 0.1):
-                    break
-            if mixed.holds(30, 0.25):
-                return _by_importance(mixed, theta)
-        name = fitted.name if fitted.name != "laplace" else full.fitted.name
-        kl = KL(fitted.kl(full.fitted), 0.0, f"{name} (exact)" if exact else name)
-        if fitted.name == "laplace":
-            return Estimate(kl, lambda rows: kl_gradient(coreset, fitted, full.fitted, rows))
-        return Estimate(kl, lambda rows: self._covariance(coreset, fitted, rows))
+        fitted = fitted or self._fit(coreset)
+        if not full.usable or not (near := Proposal.of(coreset, fitted)).usable:
+            return self._by_gaussians(coreset, fitted)
+        if full.exact and near.exact:
+            return self._by_gaussians(coreset, fitted, " (exact)")
+        mixed, theta = self._mixed(coreset, [full.adapted, near.adapted], self.count)
+        if mixed.effective > 5 and not mixed.holds(200, 0.1):
+            mixed, theta = self._mixed(coreset, [full.adapted, near.adapted], 4 * self.count)
+        return _by_importance(mixed, theta) if mixed.holds(30, 0.25) else self._by_gaussians(coreset, fitted)
 
-    def _start(self, coreset: Target) -> Tensor:
-        """Start at the full posterior's mode, or at the last coreset's if this one likes it better."""
-        starts = [self.reference.proposal.fitted.mean, *([] if self._nearby is None else [self._nearby])]
-        return starts[int(coreset.log_density(torch.stack(starts)).argmax())]
+    def _fit(self, coreset: Target) -> Gaussian:
+        return self.reference.posterior.fit(coreset, self.reference.fitted.mean)
+
+    def _by_gaussians(self, coreset: Target, near: Gaussian, remark: str = "") -> Estimate:
+        full = self.reference.fitted
+        if near.name == "laplace":
+            kl = KL(near.kl(full), 0.0, full.name + remark)
+            return Estimate(kl, lambda rows: kl_gradient(coreset, near, full, rows))
+        return Estimate(KL(near.kl(full), 0.0, near.name), lambda rows: self._covariance(coreset, near, rows))
 
     def _mixed(self, coreset: Target, both: list[Gaussian], count: int) -> tuple[Comparison, Tensor]:
         """Weigh draws from the even mixture of the two proposals, which covers both however far apart."""
-        random = np.random.default_rng([*self.seed, 1])
-        theta = torch.cat([proposal.draw(count // 2, random)[0] for proposal in both])
-        log_proposal = torch.logaddexp(*(proposal.log_proposal(theta) for proposal in both))
-        log_weights = (
-            target.log_density(theta) - log_proposal for target in (coreset, self.reference.target)
-        )
-        return Comparison.of(next(log_weights), next(log_weights), parts=2), theta
+        theta, log_proposal = draw_mixture(both, count, np.random.default_rng([*self.seed, 1]))
+        near, full = (target.log_density(theta) - log_proposal for target in (coreset, self.reference.target))
+        return Comparison.of(near, full, parts=2), theta
 
     def _covariance(self, coreset: Target, fitted: Gaussian, rows: Target) -> Tensor:
         """Return the KL's gradient, Cov_w[f, log p_w − log p_1], with `fitted` in place of p_w."""
@@ -130,10 +132,6 @@ class Divergence:
         theta = fitted.colour(torch.as_tensor(white))
         ratio = coreset.log_density(theta) - self.reference.target.log_density(theta)
         return _contract(rows, theta, (ratio - ratio.mean()) / len(ratio))
-
-
-def _plain(gaussian: Gaussian) -> Gaussian:
-    return Gaussian(gaussian.mean, gaussian.factor, gaussian.name)
 
 
 def _by_importance(comparison: Comparison, theta: Tensor) -> Estimate:

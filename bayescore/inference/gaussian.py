@@ -1,8 +1,8 @@
 """A Gaussian approximation of a posterior, its quasi-random draws, and the KL between two."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -27,12 +27,6 @@ class Gaussian:
     mean: Tensor
     factor: Tensor
     name: str
-
-    @classmethod
-    def of_moments(cls, mean: Tensor, covariance: Tensor, name: str) -> Self:
-        """Return the Gaussian with this mean and covariance."""
-        precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
-        return cls(mean, torch.linalg.cholesky(precision), name)
 
     @property
     def freedom(self) -> int:
@@ -75,7 +69,13 @@ class Gaussian:
         ratio = torch.linalg.solve_triangular(self.factor, other.factor, upper=False)
         excess = 2 * ratio.diagonal().log()
         spread = (excess.expm1() - excess).sum() + ratio.tril_(-1).square_().sum()
-        return math.fsum([float(spread), float(other.whiten(self.mean).square().sum())]) / 2
+        return float(spread + other.whiten(self.mean).square().sum()) / 2
+
+
+def draw_mixture(parts: Sequence[Gaussian], count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Return about `count` draws, part after part, and their log-density under the parts' even mixture."""
+    theta = torch.cat([Gaussian.draw(part, count // len(parts), random)[0] for part in parts])
+    return theta, torch.stack([part.log_proposal(theta) for part in parts]).logsumexp(0)
 
 
 class Posterior(Protocol):

@@ -11,6 +11,7 @@ from bayescore.inference.target import Target
 
 PILOT = 128  # draws that tell whether importance sampling has a chance
 HOPELESS = 25.0  # the interquartile range of their log-weights, in nats, past which it has none
+ENOUGH = 0.4  # an effective share of draws that needs no adaptation
 ADAPTED_DIMENSIONS = 64  # weighted draws cannot estimate a larger covariance
 
 
@@ -33,13 +34,11 @@ class Proposal:
     """An approximation of a posterior, and how well it serves for importance sampling.
 
     Attributes:
-        fitted: What the posterior's `fit` returned.
-        adapted: The same, moved towards the posterior's true moments where that helped.
+        adapted: What the posterior's `fit` returned, moved towards the posterior's true moments where that helped.
         usable: Whether draws are worth spending.
-        exact: Whether the posterior is `fitted`, to rounding.
+        exact: Whether the posterior is that Gaussian, to rounding.
     """
 
-    fitted: Gaussian
     adapted: Gaussian
     usable: bool = True
     exact: bool = False
@@ -48,30 +47,31 @@ class Proposal:
     def of(cls, target: Target, fitted: Gaussian) -> "Proposal":
         """Try `fitted` on a few draws, and adapt it by rounds of moment matching if they weigh unevenly."""
         if type(fitted) is not Gaussian:
-            return cls(fitted, fitted)
+            return cls(fitted)
         random = np.random.default_rng(0)
         theta, log_proposal = fitted.draw(PILOT if target.dim <= ADAPTED_DIMENSIONS else PILOT // 4, random)
         log_density = target.log_density(theta)
         error = log_density + fitted.whiten(theta).square().sum(1) / 2
         if error.max() - error.min() < 1e-7 + 1e-13 * error.median().abs():
-            return cls(fitted, fitted, exact=True)
+            return cls(fitted, exact=True)
         low, high = (log_density - log_proposal).clamp(-1e300).quantile(theta.new_tensor([0.25, 0.75]))
         if target.dim > ADAPTED_DIMENSIONS:
-            return cls(fitted, fitted, usable=bool(high - low < 3))
+            return cls(fitted, usable=bool(high - low < 3))
         if high - low > HOPELESS * target.dim:
-            return cls(fitted, fitted, usable=False)
-        best, most = fitted, effective_share(log_density - log_proposal)
-        current = fitted
-        for _ in range(6 if most < 0.5 else 0):
+            return cls(fitted, usable=False)
+        if effective_share(log_density - log_proposal) > ENOUGH:
+            return cls(fitted)
+        best, current, most = fitted, fitted, 0.0
+        for _ in range(6):
             theta, log_proposal = current.draw(1024, random)
             log_weights = target.log_density(theta) - log_proposal
-            share = effective_share(log_weights)
-            if share > most or current is fitted:
+            share, before = effective_share(log_weights), most
+            if share > most:
                 best, most = current, share
-            if share > 0.5 or not share:
+            if not 0 < share < ENOUGH or 0.05 < share < 1.2 * before:
                 break
             current = _matched(current, theta, tempered(log_weights, 0.2))
-        return cls(fitted, best, usable=most > 0.005)
+        return cls(best, usable=most > 0.005)
 
 
 def _matched(gaussian: Gaussian, theta: Tensor, weights: Tensor) -> Gaussian:

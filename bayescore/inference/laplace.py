@@ -48,9 +48,9 @@ def find_mode(target: Target, theta: Tensor, steps: int, tolerance: float = 1e-9
     Returns:
         The highest point reached, and whether it is a mode.
     """
-    value, previous = float(target.log_density(theta[None])), None
+    value = float(target.log_density(theta[None]))
     for _ in range(steps):
-        gradient, step = target.newton_step(theta, previous)
+        gradient, step = target.newton_step(theta)
         promise = float(gradient @ step) / 2
         if not np.isfinite(promise):
             break
@@ -64,8 +64,7 @@ def find_mode(target: Target, theta: Tensor, steps: int, tolerance: float = 1e-9
             lengths = lengths.min() * theta.new_tensor(LENGTHS) / 3
         else:  # a kink, or the limit of rounding
             return theta, promise < 1
-        previous, value = lengths[best] * step, float(highest)
-        theta = theta + previous
+        theta, value = theta + lengths[best] * step, float(highest)
     return theta, False
 
 

@@ -37,3 +37,8 @@ def stratified(classes: list[Array], weights: Array, count: int, random: np.rand
         positions.append(members[drawn])
         shares.append(drawn_weights)
     return np.concatenate(positions), np.concatenate(shares)
+
+
+def partition(count: int, parts: int, random: np.random.Generator) -> list[Array]:
+    """Divide range(count) into equal parts at random, since rows often come sorted by class."""
+    return [np.sort(part) for part in np.array_split(random.permutation(count), parts)]

@@ -32,7 +32,7 @@ class Target(ABC):
 
     dim: int
 
-    def __init__(self, rows: Rows, weights: Array) -> None:
+    def __init__(self, rows: Rows, weights: Array | Tensor) -> None:
         self.rows, self.weights = rows, torch.as_tensor(weights)
         self._kept: Block | None = None
 
@@ -60,21 +60,29 @@ class Target(ABC):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def select(self, positions: Array, weights: Array) -> Self:
+    def select(self, positions: Array | slice, weights: Array | Tensor) -> Self:
         """Return the same model's posterior given the rows at `positions`, with new weights."""
         other = copy.copy(self)
         Target.__init__(other, self.rows[positions], weights)
         if self._kept is not None:
-            other._kept = tuple(tensor[torch.as_tensor(positions)] for tensor in self._kept)
+            other._kept = tuple(tensor[positions] for tensor in self._kept)
         return other
 
-    def _blocks(self, draws: int = 1) -> Iterator[tuple[slice, Block]]:
+    def prior(self) -> Self:
+        """Return the prior, as the posterior given rows of weight 0."""
+        return self.select(slice(2), torch.zeros(min(2, len(self))))
+
+    def _keep(self) -> Block | None:
+        """Return all the prepared rows, if they are few enough to hold."""
         width = max(self.rows.width, self.dim)
         if self._kept is None and len(self) * width <= KEPT:
             parts = [self._prepare(self.rows[span]) for span in spans(len(self), WORKSPACE // width)]
-            self._kept = tuple(torch.cat(tensors) for tensors in zip(*parts, strict=True))
-        for span in spans(len(self), min(TILE // draws, WORKSPACE // width)):
-            kept = self._kept
+            self._kept = parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
+        return self._kept
+
+    def _blocks(self, draws: int = 1) -> Iterator[tuple[slice, Block]]:
+        kept = self._keep()
+        for span in spans(len(self), min(TILE // draws, WORKSPACE // max(self.rows.width, self.dim))):
             yield span, self._prepare(self.rows[span]) if kept is None else tuple(t[span] for t in kept)
 
     def _draws_at_once(self, rows: int) -> int:
@@ -120,8 +128,8 @@ class Target(ABC):
             precision += curvature
         return gradient, precision
 
-    def newton_step(self, theta: Tensor, previous: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return the gradient at theta and an uphill Newton step, given the step that led there."""
+    def newton_step(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradient at theta and an uphill Newton step."""
         gradient, precision = self.derivatives(theta)
         factor, indefinite = torch.linalg.cholesky_ex(precision)
         if not indefinite or not precision.isfinite().all():
