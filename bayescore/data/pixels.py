@@ -80,7 +80,7 @@ def labelled_pixels(
         raise ValueError(
             f"No band of {scene.name} has data that vary over the pixels labelled in {layer.name}."
         )
-    whole = ~missing[:, useful].any(axis=1)
+    whole = ~missing.any(axis=1, where=useful)
     if not (useful.all() and whole.all()):
         X, pixels, y = X[np.ix_(whole, useful)], pixels[whole], y[whole]
 
