@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from tqdm.auto import tqdm
 
 import bayescore
-from bayescore.coreset import KL, Coreset
+from bayescore.coreset import Coreset
 from qsolve.estimator import PairwiseSVC, weigh_rows
 from qsolve.kernels import KERNELS, Array, Kernel
 from qsolve.machine import Expansion, KernelMachine, scores, votes
@@ -194,25 +194,18 @@ def _select_pair(
     model = model if machine is None else model(X, *machine)
     coreset = bayescore.build_coreset(model, X, y, weights=weights, **options)
     if len(np.unique(y[coreset.indices])) == 1:
-        coreset = _with_other_class(coreset, X, y, options["size"])
-        shared = {name: options[name] for name in ("posterior", "device")}
-        kl = bayescore.kl_divergence(
-            model, X, y, weights=coreset.dense(len(y)), prior_weights=weights, **shared
-        )
-        coreset = replace(coreset, kl=KL(float(kl), coreset.kl.stderr, coreset.kl.estimator))
+        mended = _with_other_class(coreset, X, y, options["size"])
+        given = {"method": lambda *_: [mended], "shards": 1, "path": False, "target_kl": None}
+        coreset = bayescore.build_coreset(model, X, y, weights=weights, **options | given)  # for its KL
     return replace(coreset, indices=rows[coreset.indices])
 
 
-def _with_other_class(coreset: Coreset, X: Array, y: Array, size: int) -> Coreset:
+def _with_other_class(coreset: Coreset, X: Array, y: Array, size: int) -> tuple[Array, Array]:
     """Add the missing class's most central row at the lightest row's weight, in its place if need be."""
     others = np.flatnonzero(y != y[coreset.indices[0]])
     central = others[np.square(X[others] - X[others].mean(axis=0)).sum(axis=1).argmin()]
     kept = np.argsort(-coreset.weights, kind="stable")[: size - 1]
-    indices, weights = (
-        np.append(coreset.indices[kept], central),
-        np.append(coreset.weights[kept], coreset.weights.min()),
-    )
-    return replace(coreset, indices=np.sort(indices), weights=weights[indices.argsort()])
+    return np.append(coreset.indices[kept], central), np.append(coreset.weights[kept], coreset.weights.min())
 
 
 def _expansion(estimator: SVC | PairwiseSVC) -> Expansion:

@@ -19,6 +19,7 @@ from qsolve.kernels import Array
 WIDTH = 0.3  # how far a batch typically moves the predictors
 SLACK = 1.0  # limits start this much looser: a tight one on an early, central row blocks all progress
 EXCHANGES = 12  # for a small coreset; a large one gets fewer, as each costs more and gains less
+LEAST_PULL = 0.01  # of the typical pull: a weaker row would need a huge weight to move the mode
 PRUNED = 0.15  # the share of rows dropped between two Newton steps
 
 
@@ -34,6 +35,7 @@ class Search:
         self.energy = energy
         self.random = np.random.default_rng(seed)
         self.tried = torch.zeros_like(energy.weights)  # how often each row was added lately
+        self.least_pull = LEAST_PULL
         self.calibrate(torch.zeros_like(energy.weights))
 
     def calibrate(self, f: Tensor) -> None:
@@ -43,7 +45,7 @@ class Search:
         """
         model, y, weights = self.energy.model, self.energy.y, self.energy.weights
         pulls = pull(model, f, y).abs()
-        self.floor = model.least_pull * float(pulls**2 @ weights / (pulls @ weights).clamp(1e-300))
+        self.floor = self.least_pull * float(pulls**2 @ weights / (pulls @ weights).clamp(1e-300))
         labels, slots = y.unique(return_inverse=True)
         sign, position = y.new_tensor([[1], [-1]]), y.new_zeros(2, len(labels))
         for stride in 10 * 0.5 ** np.arange(24):  # bisection on asinh(f)
@@ -84,14 +86,23 @@ class Search:
         return self.narrow(settle(fit, self.energy, self.limits, WIDTH, steps=6), size)
 
     def exchange(self, fit: Fit, size: int) -> Fit:
-        """Return the best fit met on a walk whose batches shrink from 70% of `size` to 10%."""
-        best = fit
-        for share in np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * 100 / size))):
+        """Return the best fit met on a walk whose batches shrink from 70% of `size` to 10%.
+
+        Early on, limits that few rows touch are tightened. That costs little energy, and the weights
+        then lean less on the likelihood's tails, where a smoothed hinge and an exact one differ.
+        """
+        best, shares = fit, np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * 100 / size)))
+        for turn, share in enumerate(shares):
             wider = self.widen(fit, math.ceil((1 + share) * size) - len(fit.a), steps=2)
             if len(wider.a) <= size and not _gains(wider, best):
                 break  # fewer rows than `size` do the job
+            tighten = 0 < turn <= min(5, len(shares) / 2) and (fit.price > 0).sum() < 0.6 * len(fit.a)
+            if tighten:
+                self.least_pull *= 2
+                self.calibrate(fit.a @ fit.columns)
+                wider = settle(wider, self.energy, self.limits, WIDTH, steps=1)
             fit = self.narrow(wider, size)
-            best = fit if fit.energy < best.energy else best
+            best = fit if (tighten and len(fit.a)) or fit.energy < best.energy else best
         return best
 
     def top_up(self, fit: Fit, size: int) -> Fit:

@@ -12,13 +12,7 @@ class LinearModel(ABC):
     """A Pyro model of (X, y) whose likelihood sees its parameters only through `features(X) @ theta`.
 
     A subclass writes `log_likelihood`. Every derivative is taken from it by autograd.
-
-    Attributes:
-        least_pull: How hard a row must pull on the predictor to join a coreset with fewer rows than
-            parameters, as a share of the typical pull at the prior's mean. It keeps weights finite.
     """
-
-    least_pull = 0.01
 
     def features(self, X: Tensor) -> Tensor:
         """Return each row's features, (n, D). A row's features must not depend on the other rows."""
