@@ -9,7 +9,7 @@ defaults:
   - coreset: sparse_vi
   - solver: dwave
   - experiment: null
-  - override hydra/job_logging: none
+  - override hydra/job_logging: stdout
 
 coreset:
   size: 56         # the most points for each pair of classes
@@ -35,6 +35,9 @@ hydra:
   sweep:
     dir: multirun/${now:%Y-%m-%d_%H-%M-%S}_${unique:}
   output_subdir: null  # the run writes its own config.yaml, and never over a finished run's
+  job_logging:
+    root:
+      level: WARNING  # Qiskit logs every transpiler pass at INFO
   callbacks:
     folders:
       _target_: bayescore.workflow.train.Folders

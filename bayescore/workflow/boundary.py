@@ -1,13 +1,14 @@
 """A picture of one pair of classes: its rows, its coreset and the decision boundary, on a plane."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import contourpy
 import numpy as np
 
 from bayescore.coreset import Coreset
-from bayescore.workflow.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis
+from bayescore.workflow.charts import BOTTOM, LEFT, RIGHT, TOP, Axis
+from bayescore.workflow.study import Pair, Study
 from qsolve.kernels import Array, Kernel
 
 SHOWN_ROWS = 900
@@ -15,34 +16,29 @@ GRID = 70
 Decision = Callable[[Array], Array]
 
 
-def picture(X: Array, side: Array, rows: Array, coreset: Coreset, decide: Decision) -> dict[str, Any]:
-    """Return what the `boundary` macro draws.
-
-    Args:
-        X: All training rows, (n, d).
-        side: Whether each is of the pair's second class, (n,).
-        rows: The indices of the pair's rows.
-        coreset: The pair's coreset, with indices into X.
-        decide: The pair's decision function, positive for its second class.
-    """
-    shown = np.random.default_rng(0).permutation(rows)[:SHOWN_ROWS]
+def picture(
+    study: Study, pair: Pair, coreset: Coreset, decide: Decision, colours: Sequence[str]
+) -> dict[str, Any]:
+    """Return what the `boundary` macro draws. `decide` is positive for the pair's second class."""
+    shown = np.random.default_rng(0).permutation(study.rows_of(pair))[:SHOWN_ROWS]
     heaviest = np.argsort(-coreset.weights)[:SHOWN_ROWS]  # drawn first, so that light points lie on top
     members, weights = coreset.indices[heaviest], coreset.weights[heaviest]
-    points = np.asarray(X[np.concatenate([shown, members])], dtype=float)
+    drawn = np.concatenate([shown, members])
+    points = study.X[drawn]
     flat, surface, labels = _project(points, decide, len(shown))
     x, y = Axis.over(labels[0], flat[:, 0], (LEFT, RIGHT)), Axis.over(labels[1], flat[:, 1], (BOTTOM, TOP))
     across, up = np.linspace(x.low, x.high, GRID), np.linspace(y.low, y.high, GRID)
     heights = surface(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)).reshape(GRID, GRID)
     contours = contourpy.contour_generator(x(across), y(up), heights, fill_type="OuterOffset")
     regions = zip(*contours.filled(0, np.inf), strict=True)
-    colours = np.where(side[np.concatenate([shown, members])], COLOURS[1], COLOURS[0])
-    marks = list(zip(x(flat[:, 0]), y(flat[:, 1]), colours, strict=True))
-    largest = 11 if len(members) < 150 else 5
-    radii = (largest * np.sqrt(weights / weights.max())).clip(1.8).round(1)
+    fills = np.where(study.y[drawn] == pair[1], colours[1], colours[0])
+    marks = list(zip(x(flat[:, 0]), y(flat[:, 1]), fills, strict=True))
+    largest = 13 if len(members) < 150 else 5
+    radii = (largest * np.sqrt(weights / weights.max())).clip(2.2).round(1)
     return {
         "x": x,
         "y": y,
-        "colours": COLOURS[:2],
+        "colours": colours,
         "region": "".join(_path(ring) for nodes, ends in regions for ring in np.split(nodes, ends[1:-1])),
         "line": "".join(_path(line) for line in contours.lines(0)),
         "rows": marks[: len(shown)],

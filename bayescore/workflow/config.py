@@ -65,7 +65,7 @@ class SVMOptions:
 
 @dataclass
 class Config:
-    """All of a run's options. The function `check` turns each of the `TARGETED` groups into its own dataclass."""
+    """All of a run's options. Once checked, each of the `TARGETED` groups is its own dataclass."""
 
     data: Any = MISSING
     split: Any = MISSING

@@ -29,14 +29,14 @@ def write_report(
     metrics: Mapping[str, Any],
     options: Mapping[str, Any],
     boundary: Mapping[str, Any],
-    panels: Sequence[tuple[Panel, str]],
+    panels: Sequence[Panel],
 ) -> None:
     """Write the page into the run's folder, with its map if it has one.
 
     Args:
         options: config.yaml's content.
         boundary: `boundary.picture` of the featured pair.
-        panels: The solver's, each with its image from `draw`.
+        panels: The solver's.
     """
     names = dict(zip(metrics["classes"], metrics["class_names"], strict=True))
     curves = metrics["coreset"]["kl_by_size"]
@@ -53,14 +53,14 @@ def write_report(
         "kl": line_chart(series, "points", "KL (nats)", log=True),
         "bars": baselines(metrics),
         "map": _embed("png", picture.read_bytes()) if metrics["data"]["touching"] is not None else None,
-        "panels": panels,
+        "panels": [(panel, _draw(panel)) for panel in panels],
         "solve": {key: value for key, value in metrics["solver"].items() if key not in ("note", "agreement")},
         "options": yaml.safe_dump(options, sort_keys=False, allow_unicode=True),
     }
     write_page(path / folder.REPORT, "run", context)
 
 
-def draw(panel: Panel) -> str:
+def _draw(panel: Panel) -> str:
     """Return a panel's image, as a data URI."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure

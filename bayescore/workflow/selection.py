@@ -13,7 +13,6 @@ from bayescore.classifier import CoresetClassifier
 from bayescore.models.kernel import KernelModel
 from bayescore.workflow import plugins
 from bayescore.workflow.config import Config, PluginOptions
-from bayescore.workflow.study import Pair, Study
 
 
 def classifier(config: Config, estimator: Any, pairs: int) -> CoresetClassifier:
@@ -34,27 +33,6 @@ def classifier(config: Config, estimator: Any, pairs: int) -> CoresetClassifier:
     )
 
 
-def exact_twin(fitted: CoresetClassifier, exact: Any, study: Study) -> CoresetClassifier:
-    """Return the `exact` estimator, fitted on the same coresets."""
-    return CoresetClassifier(exact).fit(study.X, study.y, coresets=fitted.coresets_)
-
-
-def uniform_twin(fitted: CoresetClassifier, exact: Any) -> CoresetClassifier:
-    """Return the unfitted baseline: the `exact` estimator on uniform subsets as large as the coresets."""
-    size = max(map(len, fitted.coresets_.values()))
-    options = {"method": "uniform", "size": size, "target_kl": None, "shards": 1, "verbose": False}
-    return CoresetClassifier(**fitted.get_params(deep=False) | options | {"estimator": exact})
-
-
-def kl_by_size(fitted: CoresetClassifier, study: Study, pair: Pair) -> list[tuple[int, float]]:
-    """Return the sizes and KLs on the way to one pair's coreset. Building it again gives the same one."""
-    if path := fitted.coresets_[pair].path:
-        return path
-    rows = study.rows_of(pair)
-    again = CoresetClassifier(**fitted.get_params(deep=False) | {"path": True, "verbose": False})
-    return again.select(study.X[rows], study.y[rows])[pair].path
-
-
 @contextmanager
 def workers(scheduler: str | None) -> Iterator[None]:
     """Send joblib's work to the Dask cluster at `scheduler`, or else to processes on this machine."""
@@ -71,7 +49,7 @@ def workers(scheduler: str | None) -> Iterator[None]:
 
 
 def _plugin(group: str, choice: PluginOptions) -> Any:
-    """Return what a group names, given its options: a class is instantiated, and a function gets them bound."""
+    """Return what a group names, with its options: an instance of a class, or a function with them bound."""
     found = None if choice.source is None else plugins.load(choice.source, group)
     complete = not isclass(found) or issubclass(found, KernelModel)  # the classifier builds a kernel model
     if complete and not choice.options:

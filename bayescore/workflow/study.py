@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayescore.data.dataset import Dataset
 from bayescore.data.features import Projection
 from bayescore.data.splits import Partition
+from bayescore.workflow.config import Config
+from bayescore.workflow.console import Progress
 from qsolve.kernels import Array
 
 Pair = tuple[Any, Any]
@@ -24,6 +27,25 @@ class Study:
     projection: Projection
     X: Array
     y: Array
+
+    @classmethod
+    def load(cls, config: Config, progress: Progress) -> Self:
+        """Read, split and project the data, and say what was found."""
+        with threadpool_limits(1, "blas"):  # so that rounding is the same under any launcher
+            with progress.stage("data"):
+                dataset = config.data.load()
+                part = config.split.divide(dataset, config.seed)
+            with progress.stage("features"):
+                rows = dataset.X[part.train]
+                projection = config.features.fit(rows)
+                study = cls(dataset, part, projection, projection(rows), dataset.y[part.train])
+        progress.say(
+            f"{dataset.name}: {len(study.classes)} classes, {projection.size} features, "
+            f"{len(part.train):,} rows to train and {len(part.test):,} to test"
+        )
+        for note in dataset.notes + part.notes:
+            progress.say(note)
+        return study
 
     @cached_property
     def classes(self) -> Array:

@@ -111,7 +111,7 @@ def _read_runs(root: Path) -> Iterator[Run]:
 
 
 def _varying(runs: Sequence[Run]) -> list[str]:
-    """Return the options, the seed apart, that differ between runs for a reason other than a group's choice."""
+    """Return the options, the seed apart, that differ between runs with the same choice for their group."""
     seen = defaultdict(set)
     for key in dict.fromkeys(key for run in runs for key in run.options if key != "seed"):
         for run in runs:

@@ -24,6 +24,9 @@ from omegaconf.errors import (
 
 from bayescore.workflow import folder
 from bayescore.workflow.config import check
+from bayescore.workflow.console import Progress
+from bayescore.workflow.imports import importing
+from bayescore.workflow.study import Study
 from qsolve.ledger import HardwareError
 
 EXPECTED = (ValueError, OSError, HardwareError, HydraException, OmegaConfBaseException)
@@ -35,9 +38,7 @@ OmegaConf.register_new_resolver("unique", lambda: uuid.uuid4().hex[:6], use_cach
 def main() -> None:
     """Run the command. HYDRA_FULL_ERROR=1 shows an expected error's traceback too."""
     if any(SECRET.search(argument) for argument in sys.argv[1:]):
-        sys.exit(
-            "error: Credentials are not options, because options are saved. Set DWAVE_API_TOKEN or QISKIT_IBM_TOKEN."
-        )
+        sys.exit("error: Options are saved, so no token is one. Set DWAVE_API_TOKEN or QISKIT_IBM_TOKEN.")
     try:
         with env_override({"HYDRA_FULL_ERROR": "1"}):  # hands the error to us
             hydra.main("pkg://bayescore.conf", "config", version_base="1.3")(job)()
@@ -64,9 +65,12 @@ def job(options: DictConfig) -> float | None:
             config = config or check(options)
             if config.n_jobs is None:  # the joblib launcher already fills the cores, with runs
                 config.n_jobs = 1 if launch.runtime.choices["hydra/launcher"] == "joblib" else -1
-            from bayescore.workflow.pipeline import run
-
-            return run(config, saved, path)["accuracy"]
+            progress = Progress()
+            with progress.collecting_warnings():
+                study = Study.load(config, progress)
+                with progress.stage("imports"), importing():
+                    from bayescore.workflow.pipeline import run
+                return run(config, study, saved, path, progress)
         except Exception as error:
             expected = isinstance(error, EXPECTED)
             cause = explain(error) if expected else f"{type(error).__name__}: {error}"
@@ -93,7 +97,7 @@ def explain(error: BaseException) -> str:
         return f"{error.full_key}: {str(error).splitlines()[0]}"
     if isinstance(error, OverrideParseException):
         return (
-            f"{error.override} cannot be parsed. A value with spaces, brackets or accents needs inner quotes, "
+            f"{error.override} cannot be parsed. Spaces, brackets and accents need inner quotes, "
             "as in \"data.path='my scene (1).tif'\"."
         )
     return str(error).split("\nConfig search path")[0].strip()

@@ -17,7 +17,7 @@ from qsolve.machine import votes
 
 FOLDS = 3
 FIT_ROWS = 500  # in one fold's fit, times the square root of the number of classes
-C_GRID = (1.0, 10.0, 100.0, 1000.0)  # over the mean of k(x, x), which is 1 for rbf
+C_GRID = (1, 3, 8, 25, 70, 200)  # over the rows' variance in the kernel's feature space
 GAMMA_GRID = (0.1, 0.3, 1.0, 3.0)  # times scikit-learn's "scale"
 
 
@@ -59,24 +59,27 @@ def tune(
     ]
     scored = np.concatenate([held for _, held in folds])
 
-    def penalties(kernel: Kernel) -> Array:
-        if svm["C"] != "cv":
-            return np.array([svm["C"]])
-        return np.divide(C_GRID, 1 if kernel.name == "rbf" else kernel(X[scored[:200]]).diagonal().mean())
+    penalties = {k: _penalties(k(X[scored[:300]])) if svm["C"] == "cv" else [svm["C"]] for k in kernels}
 
     def hits(kernel: Kernel, fit: Array, held: Array) -> Array:
         predict = _hinge if loss == "hinge" else _squared
-        return predict(kernel(X[fit]), codes[fit], kernel(X[held], X[fit]), penalties(kernel)) == codes[held]
+        return predict(kernel(X[fit]), codes[fit], kernel(X[held], X[fit]), penalties[kernel]) == codes[held]
 
     with ThreadPoolExecutor(threads) as pool:
         tasks = [[pool.submit(hits, kernel, *fold) for fold in folds] for kernel in kernels]
         right = np.block([[task.result() for task in row] for row in tasks])  # (settings, scored rows)
-    settings = [{"C": float(C), "gamma": float(k.gamma)} for k in kernels for C in penalties(k)]
+    settings = [{"C": float(C), "gamma": float(k.gamma)} for k in kernels for C in penalties[k]]
     grid = [setting | {"accuracy": float(row.mean())} for setting, row in zip(settings, right, strict=True)]
     shortfall = right[right.mean(axis=1).argmax()].astype(float) - right  # paired: the same rows score both
     chosen = int(np.argmax(shortfall.mean(axis=1) <= shortfall.std(axis=1) / len(scored) ** 0.5))
     account = {"rows": len(scored), "folds": len(folds), "accuracy": grid[chosen]["accuracy"], "grid": grid}
     return {**svm, **settings[chosen]}, account
+
+
+def _penalties(gram: Array) -> list[float]:
+    """Return round values of C to try. A flatter kernel needs a larger C to fit as closely."""
+    variance = gram.diagonal().mean() - gram.mean()
+    return [float(f"{C / variance if variance > 1e-12 * gram.max() else C:.0e}") for C in C_GRID]
 
 
 def _folds(codes: Array, fit_rows: int, seed: int) -> list[tuple[Array, Array]]:
@@ -88,14 +91,14 @@ def _folds(codes: Array, fit_rows: int, seed: int) -> list[tuple[Array, Array]]:
     return [(fit, held) for fit, held in folds if len(held) and len(np.unique(codes[fit])) > 1]
 
 
-def _hinge(gram: Array, codes: Array, cross: Array, penalties: Array) -> Array:
+def _hinge(gram: Array, codes: Array, cross: Array, penalties: list[float]) -> Array:
     """Return each C's predictions, (c, h), from the fitted rows' Gram matrix, (m, m), and `cross`, (h, m)."""
     with config_context(assume_finite=True, skip_parameter_validation=True):
         machines = [SVC(C=C, kernel="precomputed", tol=1e-2).fit(gram, codes) for C in penalties]
         return np.array([machine.predict(cross) for machine in machines])
 
 
-def _squared(gram: Array, codes: Array, cross: Array, penalties: Array) -> Array:
+def _squared(gram: Array, codes: Array, cross: Array, penalties: list[float]) -> Array:
     """As `_hinge`, for the one-vs-one least-squares SVM."""
     classes = np.unique(codes)
     decisions = np.empty((len(penalties), len(cross), len(classes) * (len(classes) - 1) // 2))
