@@ -9,7 +9,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.circuit.library import DiagonalGate, UCRYGate, UCRZGate
 from qiskit_aer import AerSimulator
 
-from qsolve.hhl.circuits import TOLERANCE, clock_sizes, unstaged
+from qsolve.hhl.circuits import clock_sizes, unstaged
 from qsolve.hhl.readout import tally
 from qsolve.kernels import Array
 
@@ -33,14 +33,9 @@ class Run(NamedTuple):
 
 
 class Backend(ABC):
-    """A machine that runs circuits. It copies as itself, so an estimator's clones share it.
-
-    Attributes:
-        tolerance: The error of the inverse at which a larger clock stops being worth its gates.
-    """
+    """A machine that runs circuits. It copies as itself, so an estimator's clones share it."""
 
     simulated = True
-    tolerance = TOLERANCE
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

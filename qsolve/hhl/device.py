@@ -26,8 +26,6 @@ MAX_SIMULATED = 12  # qubits in a fake's density matrix, which is then 0.27 GB
 class Device(Backend):
     """A chip with a coupling map and calibrated errors."""
 
-    tolerance = 0.1
-
     def __init__(self) -> None:
         self._trials: dict[tuple[int, int], QuantumCircuit | None] = {}
 

@@ -51,6 +51,8 @@ class IBMDevice(Device):
         self.backend = backend
         self.ledger = ledger or Ledger()
         self.timeout = timeout
+        named = isinstance(backend, str | None)
+        self.simulated = str(backend).startswith("fake_") if named else not hasattr(backend, "service")
         self._service = service or getattr(backend, "service", None)
         self._jobs: dict[str, Any] = {}
 
@@ -62,11 +64,6 @@ class IBMDevice(Device):
     def name(self) -> str | None:
         """The device that was asked for."""
         return getattr(self.backend, "name", self.backend)
-
-    @property
-    def simulated(self) -> bool:
-        """Whether the device is a fake."""
-        return (self.name or "").startswith("fake_")
 
     @property
     def service(self) -> Any:

@@ -13,13 +13,14 @@ from qiskit_aer import AerSimulator
 from sklearn.exceptions import ConvergenceWarning
 
 from qsolve.hhl.backend import Backend, Ideal, NoisyAer, Run
+from qsolve.hhl.circuits import TOLERANCE
 from qsolve.hhl.clock import Clock, tune
 from qsolve.hhl.device import FakeDevice
 from qsolve.hhl.ibm import IBMDevice
 from qsolve.hhl.readout import amplitudes, interfering
 from qsolve.hhl.result import Result
 from qsolve.hhl.schedule import rotation_constants
-from qsolve.hhl.system import Spectrum, balance, checked
+from qsolve.hhl.system import Spectrum, balance, checked, constrain
 from qsolve.kernels import Array
 
 REACH = 32  # an eigenvalue this many times the rotation constant is inverted as well as shots can tell
@@ -52,7 +53,8 @@ def solve(
     """
     matrix, rhs = checked(A, b)
     change = balance(matrix)
-    spectrum = Spectrum.of(change.T @ matrix @ change)
+    balanced = change.T @ matrix @ change
+    spectrum = Spectrum.of(balanced)
     machine = planned(backend, [len(rhs)], shots, max_rounds, tol, clock_qubits)
     if not rhs.any():
         return Result(rhs, "none", machine.simulated, shots)
@@ -62,10 +64,13 @@ def solve(
     rng = np.random.default_rng(seed)
     circuits = _Circuits(spectrum, machine, machine.clock_sizes(len(rhs), clock_qubits), shots, rng)
     constants = rotation_constants(spectrum.values, 0.56 / np.sqrt(min(shots or 10**6, 10**6)), max_rounds)
-    iterates = refine(matrix, rhs, change, circuits, constants, tol / 10, calibrated=isinstance(machine, Ideal))
+    iterates = refine(
+        matrix, rhs, change, circuits, constants, tol / 10, calibrated=isinstance(machine, Ideal)
+    )
     control = refine(matrix, rhs, change, lambda b, constant: b, np.ones(len(iterates)), 0, calibrated=False)
 
-    exact = change @ np.linalg.solve(change.T @ matrix @ change, change.T @ rhs)
+    exact = change @ np.linalg.solve(balanced, change.T @ rhs)
+    noise = constrain(balanced, np.zeros(len(rhs)), rng.normal(size=(200, len(rhs)))) @ change.T
     residuals = [float(norm(rhs - matrix @ x)) for x in iterates]
     first = circuits.runs[0]
     result = Result(
@@ -77,11 +82,9 @@ def solve(
         residuals=residuals,
         identity_residuals=[float(norm(rhs - matrix @ x)) for x in control],
         error=float(norm(iterates[-1] - exact) / norm(exact)),
-        fidelity=_fidelity(change @ circuits.amplitudes[0], exact),
-        identity_fidelity=_fidelity(change @ change.T @ rhs, exact),
-        noise_fidelity=float(
-            np.mean([_fidelity(change @ z, exact) for z in rng.normal(size=(200, len(rhs)))])
-        ),
+        fidelity=_fidelity(iterates[0], exact),
+        identity_fidelity=_fidelity(control[0], exact),
+        noise_fidelity=float(np.mean([_fidelity(x, exact) for x in noise])),
         success_probability=min(float(norm(circuits.amplitudes[0]) ** 2), 1.0),
         condition=spectrum.condition,
         circuit=circuits.logical[0],
@@ -111,13 +114,14 @@ def refine(
     shot noise has yet to be removed, which the mix would give no weight.
     """
     metric = np.vstack([np.eye(len(b)) / norm(b), change.T / norm(change.T @ b)])
-    least = np.linalg.svd(A, compute_uv=False)[-1]
+    balanced, least = change.T @ A @ change, np.linalg.svd(A, compute_uv=False)[-1]
     x = total = np.zeros(len(b))
     corrections: list[Array] = []
     iterates: list[Array] = []
     for constant in constants:
         residual = change.T @ (b - A @ total)
-        corrections.append(change @ inverse(residual / norm(residual), constant))
+        unit = residual / norm(residual)
+        corrections.append(change @ constrain(balanced, unit, inverse(unit, constant)))
         span = np.column_stack(corrections)
         images = metric @ A @ span
         lengths = np.where(images.any(axis=0), norm(images, axis=0), 1)
@@ -179,9 +183,7 @@ class _Circuits:
 
     def __call__(self, b: Array, constant: float) -> Array:
         if constant not in self.clocks:
-            self.clocks[constant] = tune(
-                self.spectrum.values, constant, self.sizes, self.machine.tolerance, REACH
-            )
+            self.clocks[constant] = tune(self.spectrum.values, constant, self.sizes, TOLERANCE, REACH)
         self.logical.append(interfering(self.spectrum, self.clocks[constant], b))
         self.runs.append(self.machine.run(self.logical[-1], self.shots, int(self.rng.integers(2**31))))
         self.amplitudes.append(amplitudes(self.runs[-1].frequencies, len(b), self.shots))

@@ -66,17 +66,38 @@ class Spectrum(NamedTuple):
 def balance(matrix: Array) -> Array:
     """Return the change of variables x = D·z, (n, n), that leaves DᵀAD best conditioned.
 
-    The choices are none, diagonal scaling and, where one row has a zero on the diagonal as an SVM's bias
-    does, scaling and centring twice over. Each takes O(n²) to find.
+    The choices are none, diagonal scaling and, for a bordered matrix, scaling and centring twice over.
+    Each takes O(n²) to find.
     """
-    border = matrix.diagonal() == 0
-    choices = [np.eye(len(matrix)) / np.sqrt(np.abs(matrix).max() or 1.0), _scaling(matrix, border)]
-    if border.sum() == 1 and len(matrix) > 2 and matrix[border].any():
+    border = _border(matrix)
+    choices = [
+        np.eye(len(matrix)) / np.sqrt(np.abs(matrix).max() or 1.0),
+        _scaling(matrix, matrix.diagonal() == 0),
+    ]
+    if border.any():
         change = choices[0]
         for step in (_scaling, _centring, _scaling, _centring):
             change = change @ step(change.T @ matrix @ change, border)
             choices.append(change)
     return min(choices, key=lambda change: np.linalg.cond(change.T @ matrix @ change))
+
+
+def constrain(matrix: Array, b: Array, z: Array) -> Array:
+    """Return the nearest vector to z, (..., n), that meets the border row's equation, if there is one.
+
+    For an SVM that equation is Σ coefficients = 0, and any noise left in the sum shifts every decision.
+    """
+    border = _border(matrix)
+    if not border.any():
+        return z
+    (row,), (value,) = matrix[border], b[border]
+    return z + np.multiply.outer(value - z @ row, row / (row @ row))
+
+
+def _border(matrix: Array) -> Array:
+    """Mark the one row with a zero on the diagonal, as an SVM's bias has, among three or more."""
+    zero = matrix.diagonal() == 0
+    return zero & (zero.sum() == 1) & (len(matrix) > 2) & matrix.any(axis=1)
 
 
 def _scaling(matrix: Array, border: Array) -> Array:

@@ -62,6 +62,8 @@ class HHL(Solver):
         note = _note(largest)
         if not all(result.converged for result in results):
             note += f" The solve did not converge: its rounds ran out at a residual of {residual:.2g}."
+        elif largest.rounds >= max(len(largest.x) - 1, 2):
+            note += " This many rounds would solve so small a system from noise: judge it by the first alone."
         return {
             "backend": largest.backend,
             "simulated": largest.simulated,

@@ -22,7 +22,7 @@ def test_the_circuit_fits_the_chip_and_keeps_its_signal(name, size):
 
 
 def test_rounds_correct_a_noisy_device():
-    assert solve(*random_system(4, 3, condition=3), "fake_fez").error <= 1e-4
+    assert solve(*random_system(4, 3, condition=3), "fake_fez", tol=1e-4).error <= 1e-4
 
 
 def test_the_noise_is_that_of_aer_on_the_whole_chip():
