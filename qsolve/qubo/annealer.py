@@ -1,7 +1,7 @@
-"""Classical simulated annealing that moves whole variables, two at a time, instead of bits.
+"""Classical simulated annealing that moves whole variables, several at a time, instead of bits.
 
-Flipping one bit of an SVM's QUBO upsets Σαy, so the penalty walls in every state. Here each move of one
-variable comes with the best reply of any other, which walks along the constraint.
+Flipping one bit of an SVM's QUBO upsets Σαy, so the penalty walls in every state. Here a move of one
+variable comes with the best replies of the others, and is accepted or undone together with them.
 """
 
 from functools import cache
@@ -16,6 +16,11 @@ from qsolve.qubo.problem import Problem
 if TYPE_CHECKING:
     import dimod
 
+COOLING = 100  # sweeps; a longer read does better as several coolings than as a slower one
+QUENCH = 10  # the last sweeps of each, which only descend
+REPLIES = 24  # the most to one move: a heavy row's step takes many light rows to offset
+INDEX = np.uint64(2**20 - 1)  # a float's last bits, borrowed to carry its index
+
 
 def anneal(
     problem: Problem, num_reads: int = 100, num_sweeps: int = 1000, seed: int | None = None
@@ -25,9 +30,7 @@ def anneal(
 
     states = anneal_states(problem, num_reads, num_sweeps, seed)
     energies = problem.energy(problem.values(states))
-    return dimod.SampleSet.from_samples(
-        (states, range(states.shape[1])), "BINARY", energies, sort_labels=False
-    )
+    return dimod.SampleSet.from_samples(states, "BINARY", energies, sort_labels=False)
 
 
 def anneal_states(problem: Problem, num_reads: int, num_sweeps: int, seed: int | None) -> Array:
@@ -36,11 +39,14 @@ def anneal_states(problem: Problem, num_reads: int, num_sweeps: int, seed: int |
         raise ValueError(f"num_reads and num_sweeps must be 1 or more, not {num_reads} and {num_sweeps}.")
     patterns, worth = _levels(problem.bits, problem.base)
     step = (problem.high - problem.low) / worth[-1]
-    couplings = problem.quadratic * np.outer(step, step)
+    couplings = np.multiply(problem.quadratic, step, order="C")
+    couplings *= step[:, None]
     fields = (problem.quadratic @ problem.low + problem.linear) * step
     state = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    levels = _anneal(couplings, fields, worth, _schedule(num_sweeps), num_reads, state)
-    return patterns[levels].reshape(num_reads, -1)
+    starts = max(num_sweeps // COOLING, 1)
+    temperatures = _schedule(couplings, num_sweeps // starts)
+    levels = _anneal(couplings, fields, worth, temperatures, int(num_reads), int(starts), state)
+    return patterns.take(levels, axis=0).reshape(num_reads, -1)
 
 
 @cache
@@ -51,78 +57,89 @@ def _levels(bits: int, base: float) -> tuple[Array, Array]:
     return patterns[first], worth * ((len(worth) - 1) / worth[-1])
 
 
-HOT, COLD, Q = 1, 1e-2, 8
-
-
-def _schedule(sweeps: int) -> Array:
-    """Return each sweep's temperature, in units of a cheap move's cost. The last few only descend."""
-    warm = max(sweeps - Q, 0)
-    return np.concatenate(
-        [HOT * (COLD / HOT) ** (np.arange(1, warm + 1) / max(warm, 1)), np.zeros(sweeps - warm)]
-    )
+def _schedule(H: Array, sweeps: int) -> Array:
+    """Return each sweep's temperature, from near the dearest step's cost to far below a typical one's."""
+    costs = H.diagonal()[H.diagonal() > 0] / 2
+    temperatures = np.zeros(sweeps)
+    if sweeps > QUENCH and len(costs):
+        temperatures[:-QUENCH] = np.geomspace(costs.max() / 10, np.median(costs) / 300, sweeps - QUENCH)
+    return temperatures
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _anneal(H: Array, h: Array, worth: Array, schedule: Array, reads: int, state: Array) -> Array:
+def _anneal(
+    H: Array, h: Array, worth: Array, temperatures: Array, reads: int, starts: int, state: Array
+) -> Array:
     """Return levels, (reads, m), that minimise ½ xᵀHx + hᵀx, where x = worth[levels]."""
-    m, top = len(h), worth[-1]
-    found = np.empty((reads, m), np.int64)
-    x, field, gain, curve, reach = np.empty(m), np.empty(m), np.empty(m), np.empty(m), np.empty(m)
-    for i in range(m):
-        curve[i], reach[i] = H[i, i] / 2, 1 / max(H[i, i], 1e-150)
-    unit = _cheap_move(H, reach) if schedule[0] else 0.0
-    ranks, mask = gain.view(np.uint64), np.uint64(2**20 - 1)
-    for level in found:
-        for i in range(m):
-            level[i] = int(_uniform(state) * len(worth))
-            x[i], field[i] = worth[level[i]], h[i]
-        for i in range(m):
-            for j in range(m):
-                field[j] += x[i] * H[i, j]
-        for temperature in schedule:
-            for i in range(m):
-                to_i = _nearest(worth, x[i] - field[i] * reach[i])
-                if to_i == level[i]:
-                    up = field[i] < 0 if not temperature else _uniform(state) < 0.5
-                    to_i += 1 if to_i == 0 or (up and x[i] < top) else -1
-                move, row = worth[to_i] - x[i], H[i]
-                for j in range(m):
-                    slope = field[j] + move * row[j]
-                    reply = min(max(np.rint(-slope * reach[j]), -x[j]), top - x[j])
-                    gain[j] = reply * (slope + reply * curve[j])
-                gain[i] = 0
-                best = np.uint64(0)
-                for j in range(m):  # the lowest float has the highest bits, and this form vectorises
-                    best = max(best, ranks[j] & ~mask | np.uint64(j))
-                j = np.int64(best & mask)
-                slope = field[j] + move * row[j]
-                to_j = _nearest(worth, x[j] - slope * reach[j]) if j != i else level[j]
-                reply = worth[to_j] - x[j]
-                change = move * (field[i] + move * curve[i]) + reply * (slope + reply * curve[j])
-                if change < 0 or (temperature and change < -temperature * unit * np.log(_uniform(state))):
-                    level[j], level[i] = to_j, to_i
-                    x[j], x[i] = worth[to_j], worth[to_i]
-                    other = H[j]
-                    for k in range(m):
-                        field[k] += move * row[k] + reply * other[k]
+    found, level = np.empty((reads, len(h)), np.int64), np.empty(len(h), np.int64)
+    for read in range(reads):
+        lowest = 0.0
+        for start in range(starts):
+            energy = _cool(H, h, worth, temperatures, level, state)
+            if start == 0 or energy < lowest:
+                lowest = energy
+                for i in range(len(h)):
+                    found[read, i] = level[i]
     return found
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _cheap_move(H: Array, reach: Array) -> float:
-    """Return the mean cost, at a minimum, of one step that the best partner answers."""
-    total = 0.0
-    for i in range(len(H)):
-        relief = 0.0
-        for j in range(len(H)):
-            relief = max(relief, H[i, j] ** 2 * reach[j] * (j != i))
-        total += H[i, i] - relief
-    return max(total, 0.0) / len(H) / 2
+@njit(fastmath=True, error_model="numpy")
+def _cool(H: Array, h: Array, worth: Array, temperatures: Array, level: Array, state: Array) -> float:
+    """Fill `level`, (m,), by one cooling from a random start, and return its energy."""
+    m, top = len(h), worth[-1]
+    x, field, trial, gain = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
+    curve, reach, ranks = np.empty(m), np.empty(m), gain.view(np.uint64)
+    moved, before = np.empty(REPLIES + 1, np.int64), np.empty(REPLIES + 1, np.int64)
+    for i in range(m):
+        curve[i], reach[i] = H[i, i] / 2, 1 / max(H[i, i], 1e-150)
+        level[i] = int(_uniform(state) * len(worth))
+        x[i], field[i] = worth[level[i]], h[i]
+    for i in range(m):
+        for k in range(m):
+            field[k] += x[i] * H[i, k]
+    for turn in range(len(temperatures) * m):
+        temperature, i = temperatures[turn // m], turn % m
+        to = _nearest(worth, x[i] - field[i] * reach[i])
+        if to == level[i]:
+            to += 1 if to == 0 or (_uniform(state) < 0.5 and x[i] < top) else -1
+        excess = temperature * np.log(_uniform(state)) if temperature else 0.0  # accepted if below 0
+        for k in range(m):
+            trial[k] = field[k]
+        j, count = i, 0
+        while True:
+            move = worth[to] - x[j]
+            excess += move * (trial[j] + move * curve[j])
+            moved[count], before[count], level[j], x[j] = j, level[j], to, worth[to]
+            count += 1
+            for k in range(m):
+                trial[k] += move * H[j, k]
+            if count > 1 and excess < 0:
+                break
+            for k in range(m):
+                reply = min(max(np.rint(-trial[k] * reach[k]), -x[k]), top - x[k])
+                gain[k] = reply * (trial[k] + reply * curve[k])
+            gain[i], best = 0, np.uint64(0)
+            for k in range(m):  # an argmin that vectorises: the lowest float has the highest bits
+                best = max(best, ranks[k] & ~INDEX | np.uint64(k))
+            j = np.int64(best & INDEX)
+            if gain[j] >= 0 or count > REPLIES or excess + gain[j] * (REPLIES + 1 - count) >= 0:
+                break
+            to = _nearest(worth, x[j] - trial[j] * reach[j])
+        if excess < 0:
+            for k in range(m):
+                field[k] = trial[k]
+        else:
+            for undo in range(count - 1, -1, -1):
+                level[moved[undo]], x[moved[undo]] = before[undo], worth[before[undo]]
+    energy = 0.0
+    for i in range(m):
+        energy += x[i] * (field[i] + h[i]) / 2
+    return energy
 
 
 @njit(inline="always")
 def _nearest(worth: Array, x: float) -> int:
-    level = int(min(max(x, 0.0), worth[-1]) + 0.5)
+    level = int(min(max(x, 0.0), worth[-1]) + 0.5)  # exact for base 2
     while level > 0 and 2 * x < worth[level - 1] + worth[level]:
         level -= 1
     while level < len(worth) - 1 and 2 * x > worth[level] + worth[level + 1]:

@@ -1,5 +1,6 @@
 """Whether a Leap token is configured, found as D-Wave's client finds it, with no request."""
 
+import configparser
 import logging
 from typing import Any
 
@@ -17,10 +18,12 @@ def find_token(**config: Any) -> str | None:
 
     logger = logging.getLogger("dwave.cloud")
     if logger.level == logging.NOTSET:
-        logger.setLevel(logging.INFO)  # its debug lines hold the token, and a verbose run would save them
+        logger.setLevel(logging.WARNING)  # its debug lines hold the token, and a verbose run shows them
     try:
         return load_config(**config).get("token")
+    except configparser.InterpolationError as error:
+        cause = f"{error.option} holds a % sign that is not doubled"
     except (ConfigFileError, ValueError) as error:
-        raise HardwareError(  # the parser's own error quotes the file's lines
-            f"D-Wave's configuration cannot be used: {error}. Mend it, or make a new one with `dwave setup`."
-        ) from None
+        cause = str(error)
+    # Raised out here, because the parser's own errors quote the file's lines.
+    raise HardwareError(f"D-Wave's configuration cannot be used: {cause}. Mend it, or run `dwave setup`.")

@@ -7,7 +7,7 @@ import dimod
 import numpy as np
 from dwave.system import LeapHybridSampler
 
-from qsolve.qubo.leap import LABEL, Job, Leap, fingerprint
+from qsolve.qubo.leap import LABEL, Job, Leap, fingerprint, opened
 
 
 class Hybrid(Leap):
@@ -39,13 +39,12 @@ class Hybrid(Leap):
             return self._ticket(self.remote.sample(bqm, label=LABEL))
 
         def fetch(ticket: dict[str, Any]) -> tuple[dimod.SampleSet, float]:
-            samples = self._answer(ticket)
+            samples, _ = self._answer(ticket)
             seconds = samples.info["charge_time"] / 1e6 / self.properties["quota_conversion_rate"]
             self.jobs.append(Job(ticket["id"], ticket["chip"], len(samples), seconds, None))
             return samples, seconds
 
-        with self._explained():
-            return self.ledger.run(fingerprint(bqm, "hybrid"), self.cost(bqm.num_variables), submit, fetch)
+        return self._paid(fingerprint(bqm, "hybrid"), self.cost(bqm.num_variables), submit, fetch)
 
     def _connect(self, config: dict[str, Any]) -> LeapHybridSampler:
-        return LeapHybridSampler(**config)
+        return opened(LeapHybridSampler, config)

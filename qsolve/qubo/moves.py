@@ -46,7 +46,7 @@ def _offsets(H: Array, count: int) -> tuple[Array, Array]:
             own[j] = H[i, j] - H[hub, j] - H[i, hub] + H[hub, hub]  # and its coupling to row i
         used = 0
         while used < count - 1:
-            pivot, best = -1, 1e-3 * left[i]
+            pivot, best = -1, 1e-3 * abs(left[i])
             for j in range(i):
                 if own[j] ** 2 > best * left[j] and left[j] > 1e-12 * H[j, j]:
                     pivot, best = j, own[j] ** 2 / left[j]

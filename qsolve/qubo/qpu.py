@@ -6,18 +6,17 @@ from typing import Any
 import dimod
 import numpy as np
 from dwave.embedding import unembed_sampleset
-from dwave.system import DWaveCliqueSampler
+from dwave.system import DWaveCliqueSampler, DWaveSampler
 
 from qsolve.ledger import Ledger
-from qsolve.qubo.leap import LABEL, Job, Leap, fingerprint
+from qsolve.qubo.leap import LABEL, Job, Leap, fingerprint, opened
 
 
 class Clique(DWaveCliqueSampler):
-    """Ocean's clique sampler, showing its client and solver as the hybrid sampler does."""
+    """Ocean's clique sampler, which leaves no threads behind if it cannot connect."""
 
     def __init__(self, **config: Any) -> None:
-        super().__init__(**config)
-        self.client, self.solver = self.child.client, self.child.solver
+        self.child = opened(DWaveSampler, config)
 
 
 class QPU(Leap):
@@ -61,8 +60,7 @@ class QPU(Leap):
         """Sample `bqm`, in as many submissions as the chip's limits need."""
         chains = self._chains(bqm.variables)
         batches = self._batches(chains, num_reads)
-        with self._explained():
-            return dimod.concatenate([self._run(bqm, chains, *batch) for batch in batches])
+        return dimod.concatenate([self._run(bqm, chains, *batch) for batch in batches])
 
     def _connect(self, config: dict[str, Any]) -> Clique:
         return Clique(**config)
@@ -75,8 +73,15 @@ class QPU(Leap):
 
     def _batches(self, chains: list[list[int]], num_reads: int) -> list[tuple[int, float]]:
         """Return the reads and seconds of each submission. The client checks neither limit itself."""
-        solver, qubits = self.remote.solver, sum(map(len, chains))
-        fixed, one = (solver.estimate_qpu_access_time(qubits, reads, **self._schedule) for reads in (0, 1))
+        solver, qubits = self.solver, sum(map(len, chains))
+        fixed, one = (
+            20_000,
+            20_300 + self._schedule.get("annealing_time", 20),
+        )  # µs: a full Advantage, and more
+        if "problem_timing_data" in solver.properties:
+            fixed, one = (
+                solver.estimate_qpu_access_time(qubits, reads, **self._schedule) for reads in (0, 1)
+            )
         longest = solver.properties.get("problem_run_duration_range", (0, 1e6))[1]
         most = max(min(solver.properties["num_reads_range"][1], int((longest - fixed) / (one - fixed))), 1)
         sizes = [min(most, num_reads - start) for start in range(0, num_reads, most)]
@@ -91,16 +96,17 @@ class QPU(Leap):
             return self._ticket(pending) | {"chains": chains}  # an answer names physical qubits only
 
         def fetch(ticket: dict[str, Any]) -> tuple[dimod.SampleSet, float]:
-            answer = self._answer(ticket)
-            embedding = dict(zip(spins.variables, ticket["chains"], strict=True))
-            samples = unembed_sampleset(answer, embedding, spins, chain_break_fraction=True)
+            samples, raw = self._answer(ticket)
+            if raw:
+                embedding = dict(zip(spins.variables, ticket["chains"], strict=True))
+                samples = unembed_sampleset(samples, embedding, spins, chain_break_fraction=True)
             breaks = np.average(samples.record.chain_break_fraction, weights=samples.record.num_occurrences)
-            seconds = answer.info["timing"].get("qpu_access_time", 1e6 * estimate) / 1e6
+            seconds = samples.info["timing"].get("qpu_access_time", 1e6 * estimate) / 1e6
             self.jobs.append(Job(ticket["id"], ticket["chip"], reads, seconds, float(breaks)))
             return samples.change_vartype(bqm.vartype), seconds
 
         request = fingerprint(bqm, "qpu", reads, self.chain_strength, self._schedule)
-        return self.ledger.run(request, estimate, submit, fetch)
+        return self._paid(request, estimate, submit, fetch)
 
 
 def _largest_pull(spins: dimod.BQM) -> float:

@@ -63,9 +63,7 @@ def _sampled_step(curvature: Array, slope: Array, source: Source, bits: int, set
     """Return a step, (m,), that sums to zero and lowers ½ stepᵀ·curvature·step + slopeᵀstep."""
     basis = moves(curvature)
     quadratic = basis @ (basis @ curvature).T
-    if quadratic.diagonal().min() <= 0:
-        raise ValueError("The kernel is not positive semidefinite on these rows. Use a coef0 of 0 or more.")
-    scale = quadratic.diagonal() ** -0.5
+    scale = np.abs(quadratic.diagonal()) ** -0.5  # rounding can turn a flat move's curvature negative
     quadratic *= np.outer(scale, scale)
     linear = scale * (basis @ slope)
     ranked = np.argsort(-np.abs(linear))  # like sizes share a QUBO, which spares a chip's precision

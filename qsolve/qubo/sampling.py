@@ -1,11 +1,15 @@
 """One way to draw from the local annealer or from any dimod sampler."""
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qsolve import qubo
 from qsolve.kernels import Array
+from qsolve.ledger import BudgetError
 from qsolve.qubo.annealer import anneal_states
 from qsolve.qubo.problem import Problem
 
@@ -68,3 +72,23 @@ def capacity_of(sampler: Any) -> int | None:
     """Return the most fully coupled variables that a sampler takes, or None if it states no limit."""
     sizes = (getattr(layer, "largest_clique_size", None) for layer in layers(sampler))
     return min((size for size in sizes if size is not None), default=None)
+
+
+def require(sampler: Any, qubos: Sequence[int], num_reads: int) -> None:
+    """Refuse QUBOs of these sizes if they could exceed a paid sampler's budget.
+
+    Ocean's own clique and hybrid samplers have none, so they are held to the default.
+    """
+    ocean = sys.modules.get("dwave.system")  # not loaded unless the sampler could be one of its own
+    for layer in layers(sampler):
+        if hasattr(layer, "require"):
+            layer.require(qubos, num_reads)
+        elif ocean and isinstance(layer, ocean.DWaveCliqueSampler | ocean.LeapHybridSampler):
+            if not hasattr(getattr(layer, "child", layer), "client"):  # Ocean's mock chip costs nothing
+                continue
+            handle = qubo.QPU if isinstance(layer, ocean.DWaveCliqueSampler) else qubo.Hybrid
+            try:
+                handle.around(layer).require(qubos, num_reads)
+            except BudgetError as error:
+                advice = f"To set one, pass qsolve.qubo.{handle.__name__}(Ledger(seconds)) as the sampler."
+                raise BudgetError(f"{error} {advice}") from None

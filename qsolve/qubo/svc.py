@@ -15,7 +15,7 @@ from qsolve.kernels import Array
 from qsolve.qubo.dual import Dual
 from qsolve.qubo.problem import Problem, encode
 from qsolve.qubo.refinement import refine, working_sets
-from qsolve.qubo.sampling import Source, capacity_of, layers
+from qsolve.qubo.sampling import Source, capacity_of, require
 
 MAX_ROWS = 4000  # of one pair: a round holds several dense m×m matrices
 METHODS = ("refine", "one_shot", "paper")
@@ -143,9 +143,7 @@ class AnnealingSVC(PairwiseSVC):
             qubos = [bits * moves for moves in sets] * self.max_rounds
         else:
             qubos = [bits * size for size in sizes]
-        for layer in layers(self.sampler):
-            if hasattr(layer, "require"):
-                layer.require(qubos, reads)
+        require(self.sampler, qubos, reads)
 
     def _solve(self, gram: Array, y: Array, upper: Array, seed: int) -> PairFit:
         bits, reads, sweeps = self._effort()
@@ -183,6 +181,8 @@ class AnnealingSVC(PairwiseSVC):
             raise ValueError(
                 f"sampler must be an instance of a dimod sampler, or None, not {self.sampler!r}."
             )
+        if self.kernel == "poly" and self.coef0 < 0:
+            raise ValueError("The dual needs a positive semidefinite kernel. Use a coef0 of 0 or more.")
         if not isinstance(self.tol, Real) or not self.tol >= 0:
             raise ValueError(f"tol must be zero or more, not {self.tol!r}.")
         optional = [name for name in (*Effort._fields, "capacity") if getattr(self, name) is not None]

@@ -1,0 +1,138 @@
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import dimod
+import pytest
+from matplotlib.figure import Figure
+
+from bayescore.workflow.solvers.annealing import Anneal, DWave, Hybrid, Neal
+from qsolve.ledger import BudgetError, HardwareError
+from tests.qsolve.qubo.cases import overlapping
+from tests.qsolve.qubo.sapi import CHIP, HYBRID, TOKEN, serve
+
+CASE = overlapping(12)
+TRAIN = Path(__file__).parents[4] / "experiments" / "train.py"
+
+
+@pytest.fixture
+def leap(monkeypatch):
+    yield from serve(monkeypatch)
+
+
+def solve(solver, folder):
+    try:
+        return [solver.estimator(CASE.svm, 0, folder).fit(CASE.X, CASE.y, CASE.weights)]
+    finally:
+        solver.close()
+
+
+@pytest.mark.parametrize(
+    ("solver", "backend", "words"),
+    [
+        (Anneal("anneal"), "local", "not on quantum hardware"),
+        (Neal("neal"), "neal", "not on quantum hardware"),
+        (DWave("dwave"), "local", "No D-Wave credentials"),
+        (DWave("dwave", backend="noisy"), "noisy", "control noise"),
+    ],
+)
+def test_a_simulation_says_that_it_is_one(tmp_path, solver, backend, words):
+    fitted = solve(solver, tmp_path)
+    entries = solver.describe(fitted)
+    assert (entries["backend"], entries["simulated"], entries["converged"]) == (backend, True, True)
+    assert words in entries["note"]
+    assert CASE.agreement(fitted[0]) >= 0.995
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("solver", [DWave("dwave", backend="qpu"), Hybrid("hybrid")])
+def test_hardware_without_credentials_is_an_error(leap, monkeypatch, tmp_path, solver):
+    monkeypatch.delenv("DWAVE_API_TOKEN")
+    with pytest.raises(HardwareError, match="No Leap token"):
+        solve(solver, tmp_path)
+    assert not leap.requests
+
+
+def test_failing_credentials_never_fall_back(leap, monkeypatch, tmp_path):
+    monkeypatch.setenv("DWAVE_API_TOKEN", "DEV-wrong")
+    with pytest.raises(HardwareError, match="rejected the token"):
+        solve(DWave("dwave"), tmp_path)
+
+
+def test_a_local_backend_leaves_good_credentials_unused(leap, tmp_path):
+    solve(DWave("dwave", backend="local"), tmp_path)
+    assert not leap.requests
+
+
+@pytest.mark.parametrize("solver", [DWave("dwave"), Hybrid("hybrid", bits=3)])
+def test_one_default_pair_fits_the_default_budget_and_sixteen_classes_do_not(leap, tmp_path, solver):
+    estimator = solver.estimator(CASE.svm, 0, tmp_path)
+    estimator.plan([56])
+    with pytest.raises(BudgetError):
+        estimator.plan([56] * 120)
+    solver.close()
+    assert not leap.jobs
+
+
+def test_the_hybrid_solver_is_accounted_for(leap, tmp_path):
+    solver = Hybrid("hybrid", method="one_shot")
+    entries = solver.describe(solve(solver, tmp_path))
+    assert (entries["chip"], entries["simulated"], entries["problem_ids"]) == (HYBRID, False, ["job-0"])
+    assert entries["qpu_seconds"] == pytest.approx(3 / 20)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_running_out_of_rounds_is_reported(tmp_path):
+    solver = Anneal("anneal", max_rounds=2)
+    entries = solver.describe(solve(solver, tmp_path))
+    assert not entries["converged"]
+    assert "ran out of rounds" in entries["note"]
+
+
+@pytest.mark.parametrize("method", ["refine", "one_shot"])
+def test_exported_qubos_load_in_dimod_and_panels_draw(tmp_path, method):
+    solver = Anneal("anneal", method=method, bits=3, export_qubos=True)
+    fitted = solve(solver, tmp_path)
+    solver.export(fitted, tmp_path)
+    paths, problems = sorted((tmp_path / "qubos").iterdir()), fitted[0].records_[0].problems
+    assert [dimod.BQM.from_file(path.read_bytes()) for path in paths] == [problem.bqm for problem in problems]
+    for panel in solver.panels(fitted):
+        panel.draw(axes := Figure().add_subplot())
+        assert axes.has_data()
+
+
+def test_a_bad_option_is_named():
+    with pytest.raises(ValueError, match=r"solver\.budget"):
+        DWave("dwave", budget=-1)
+
+
+def test_a_killed_run_resumes_submits_nothing_twice_and_leaks_no_token(leap, tmp_path):
+    options = "data=breast_cancer coreset.size=20 svm.C=1 svm.gamma=0.03 solver=dwave hydra.verbose=true"
+    command = [sys.executable, TRAIN, *options.split(), f"hydra.run.dir={tmp_path}"]
+    journal, waiting = tmp_path / "journal.json", threading.Event()
+
+    def fate(number):
+        if number == 3 and "job-3" in journal.read_text():
+            waiting.set()
+        return "PENDING" if number == 3 else "COMPLETED"
+
+    leap.fate = fate
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as first:
+        reached = waiting.wait(120)
+        first.kill()
+    assert reached
+
+    leap.fate = lambda number: "COMPLETED"
+    second = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert second.returncode == 0, second.stderr
+    solver = json.loads((tmp_path / "metrics.json").read_text())["solver"]
+    assert solver["problem_ids"] == [f"job-{number}" for number in range(len(leap.jobs))]
+    assert len({json.dumps(job["data"]) for job in leap.jobs}) == len(leap.jobs) == solver["qubos"]
+    assert (solver["backend"], solver["chip"], solver["simulated"]) == ("qpu", CHIP, False)
+    assert solver["agreement"] >= 0.995
+    assert 0 < solver["qpu_seconds"] <= solver["estimated_qpu_seconds"] <= 10
+    assert 0 < solver["chain_break_rate"] < 0.05
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(TOKEN.encode() in data for data in [*written, (second.stdout + second.stderr).encode()])
