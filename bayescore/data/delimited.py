@@ -110,11 +110,13 @@ def _read_regular(text: TextFile, skip: int, delimiter: str, length: int, width:
     """Return the first `width` columns at Arrow's speed, if every row is `length` plain cells."""
     names = list(map(str, range(length)))
     try:
-        with pa.OSFile(str(text.path)) as file:
+        with pa.memory_map(str(text.path)) as file:
             columns = pyarrow.csv.read_csv(
                 file,
-                pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, encoding=text.encoding),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, skip_rows=skip, encoding=text.encoding, block_size=2**22
+                ),
+                pyarrow.csv.ParseOptions(delimiter=delimiter),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             ).columns
     except (pa.ArrowInvalid, UnicodeError):

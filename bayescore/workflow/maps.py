@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 UNIT_RATIO = 30  # more than light and land cover explain, and less than lies between usual units
-PANEL_PIXELS = 2000  # the most that a figure shows along one side
-PANEL_INCHES = 3.2
+
+PANEL_INCHES, DPI = 3.2, 300
 
 
 def write_maps(model: StoredModel, dataset: Dataset, folder: Path) -> None:
@@ -83,7 +83,7 @@ def write_figure(path: Path, panels: dict[str, Array], model: StoredModel) -> No
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = _draw(panels, model)
         with atomic(path) as partial:
-            figure.savefig(partial, dpi=300, pil_kwargs={"compress_level": 3})
+            figure.savefig(partial, dpi=DPI, pil_kwargs={"compress_level": 3})
 
 
 def _draw(panels: dict[str, Array], model: StoredModel) -> "Figure":
@@ -99,7 +99,7 @@ def _draw(panels: dict[str, Array], model: StoredModel) -> "Figure":
         for label, name in model.class_names.items()
     ]
     height, width = next(iter(panels.values())).shape
-    step = -(-max(height, width) // PANEL_PIXELS)
+    step = -(-max(height, width) // round(PANEL_INCHES * DPI))
 
     # Laid out by hand, in inches: a layout engine would draw everything twice.
     margin, title, line = 0.1, 0.25, 0.175

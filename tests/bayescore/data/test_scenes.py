@@ -264,3 +264,15 @@ def test_built_in_data_equal_their_packages_own():
     assert np.array_equal(BreastCancer(columns=["mean concavity", 6]).load().X, table.data[:, [6, 5]])
     assert ours.layout.used == list(table.feature_names)
     assert list(ours.class_names.values()) == list(table.target_names)
+
+
+def test_jpeg_2000_bands_and_png_labels_with_gdals_category_names(tmp_path):
+    lossless = {"driver": "JP2OpenJPEG", "reversible": "YES", "quality": 100}
+    bands = [raster(tmp_path / f"B{i}.jp2", CUBE[..., i], **lossless) for i in range(2)]
+    labels = raster(tmp_path / "l.png", (LABELS % 4).astype(np.uint8), driver="PNG")
+    names = "".join(f"<Category>{name}</Category>" for name in ("", "", "Water", "Forest"))
+    side = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
+    (tmp_path / "l.png.aux.xml").write_text(f"<PAMDataset>{side}</PAMDataset>")
+    data = load(tmp_path, bands, labels)
+    assert np.array_equal(data.X, CUBE[LABELS % 4 > 0][:, :2])
+    assert data.class_names == {2: "Water", 3: "Forest"}
