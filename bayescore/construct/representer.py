@@ -18,8 +18,8 @@ from qsolve.kernels import Array
 
 WIDTH = 0.3  # how far a batch typically moves the predictors
 SLACK = 1.0  # limits start this much looser: a tight one on an early, central row blocks all progress
-EXCHANGES = 12  # for a small coreset; a large one gets fewer, as each costs more and gains less
-LEAST_PULL = 0.01  # of the typical pull: a weaker row would need a huge weight to move the mode
+EXCHANGES = 12
+LARGE = 100  # a coreset above this size gets fewer steps and exchanges, as each costs more and gains less
 PRUNED = 0.15  # the share of rows dropped between two Newton steps
 
 
@@ -35,7 +35,7 @@ class Search:
         self.energy = energy
         self.random = np.random.default_rng(seed)
         self.tried = torch.zeros_like(energy.weights)  # how often each row was added lately
-        self.least_pull = LEAST_PULL
+        self.least_pull = energy.model.least_pull
         self.calibrate(torch.zeros_like(energy.weights))
 
     def calibrate(self, f: Tensor) -> None:
@@ -76,7 +76,10 @@ class Search:
         """Add rows under loose limits while that helps, up to about `size`, then enforce the limits."""
         idle = 0
         for _ in range(30):
-            wider = self.widen(fit, min(size + size // 8 - len(fit.a), max(8, len(fit.a) // 2)), 3, SLACK)
+            batch = max(8, size // 8, len(fit.a) // 2)
+            wider = self.widen(
+                fit, min(size + size // 4 - len(fit.a), batch), 2 if size > LARGE else 3, SLACK
+            )
             fit, idle = wider, 0 if _gains(wider, fit) else idle + 1
             if len(fit.a) >= size or idle == 3:
                 break
@@ -91,13 +94,13 @@ class Search:
         Early on, limits that few rows touch are tightened. That costs little energy, and the weights
         then lean less on the likelihood's tails, where a smoothed hinge and an exact one differ.
         """
-        best, shares = fit, np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * 100 / size)))
+        best, shares = fit, np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * LARGE / size)))
         for turn, share in enumerate(shares):
             wider = self.widen(fit, math.ceil((1 + share) * size) - len(fit.a), steps=2)
             if len(wider.a) <= size and not _gains(wider, best):
                 break  # fewer rows than `size` do the job
-            tighten = 0 < turn <= min(5, len(shares) / 2) and (fit.price > 0).sum() < 0.6 * len(fit.a)
-            if tighten:
+            early = 0 < turn <= len(shares) / 2 and self.least_pull < 0.2
+            if tighten := early and (fit.price > 0).sum() < 0.6 * len(fit.a):
                 self.least_pull *= 2
                 self.calibrate(fit.a @ fit.columns)
                 wider = settle(wider, self.energy, self.limits, WIDTH, steps=1)
@@ -107,11 +110,11 @@ class Search:
 
     def top_up(self, fit: Fit, size: int) -> Fit:
         """Fill the places of rows that left on their own."""
-        for _ in range(4):
-            fit = settle(fit, self.energy, self.limits, 0.05, steps=8, tolerance=1e-5)
+        for _ in range(1 if size > LARGE else 4):
+            fit = settle(fit, self.energy, self.limits, 0.05, steps=3 if size > LARGE else 8, tolerance=1e-5)
             if len(fit.a) == size:
                 break
-            wider = self.widen(fit, size - len(fit.a), steps=4)
+            wider = self.widen(fit, size - len(fit.a), steps=3)
             fit = wider if wider.energy < fit.energy else fit
         return fit
 

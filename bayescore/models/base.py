@@ -12,7 +12,13 @@ class LinearModel(ABC):
     """A Pyro model of (X, y) whose likelihood sees its parameters only through `features(X) @ theta`.
 
     A subclass writes `log_likelihood`. Every derivative is taken from it by autograd.
+
+    Attributes:
+        least_pull: The least slope of a row's log-likelihood, as a share of the typical one, with which it
+            may join a coreset that has fewer rows than parameters. A weaker row would need a huge weight.
     """
+
+    least_pull = 0.01
 
     def features(self, X: Tensor) -> Tensor:
         """Return each row's features, (n, D). A row's features must not depend on the other rows."""
