@@ -12,7 +12,7 @@ DEPENDENT = 1e-13  # a column with less of its square outside the chosen ones' s
 SOLVED = 1e-16  # a squared error at which there is nothing left to gain
 FINALISTS = 12  # the best-scoring columns, checked for the weights that they would drive to 0
 ONE_BY_ONE = 128  # up to this size every addition scores every column; then they come in batches
-EXCHANGE_WORK = 1 << 31  # the most numbers that the exchanges read
+EXCHANGE_WORK = 1 << 30  # the most numbers that the exchanges read
 
 
 class Pursuit:
@@ -139,7 +139,7 @@ def sparse_nnls(A: Array, b: Array, size: int, random: np.random.Generator) -> S
         shortlist = np.argsort(-scores, kind="stable")[: 3 * reached]
         pursuit = Pursuit(A[:, shortlist], b, reached + surplus, range(len(chosen)))
         pursuit.grow(reached)
-    additions = min(max(10 * size, 200), EXCHANGE_WORK / max(1, pursuit.A.size + 8 * size * len(b)))
+    additions = min(100 + 5 * size, EXCHANGE_WORK / max(1, pursuit.A.size + 8 * size * len(b)))
     chosen, weights = _exchange(pursuit, size, surplus, int(2 * additions / surplus), random)
     return columns[shortlist[chosen]], weights / norms[columns[shortlist[chosen]]]
 

@@ -48,7 +48,7 @@ def sparse_vi(full: Reference, sizes: Sequence[int], seed: int) -> Iterator[Sele
 def _best(full: Reference, tangent: Tangent, size: int, seed: int) -> Selection:
     """Fit the tangent space, and refine on the KL. If that ends far from the full posterior, try further."""
     random = np.random.default_rng([seed, 5])
-    rank = int(np.clip(6 * size, 128, 400 + 2 * size))
+    rank = max(96 + 2 * size, min(full.target.dim**2, 8 * size, 512))
     chosen, weights = sparse_nnls(
         *compressed(*tangent.vectors(tangent.log_weights), rank, random), size, random
     )

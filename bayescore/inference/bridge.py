@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
-import pyro
 import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
@@ -178,10 +177,10 @@ class PyroTarget(Target):
     def _check_rows(self, theta: Tensor) -> None:
         """Refuse a row that lies outside its distribution's support."""
         for span, block in self._blocks():
+            with self._promotion():
+                Survey(self.model, block)
             for site, likelihood in self._by_site(theta, block)[1].items():
                 self._check_finite(site, likelihood, span)
-            with self._promotion(), _Substitution(self.slots, theta), _SupportCheck(self.layout):
-                self.model(*block)
 
     @torch.no_grad()
     def _check_subsets(self, start: Tensor, data: Block) -> None:
@@ -217,28 +216,6 @@ class PyroTarget(Target):
             except MODEL_ERRORS:
                 return False
         return all(map(_same, looped, mapped))
-
-
-class _SupportCheck(Messenger):
-    """With validation off, a distribution gives a finite, wrong density outside its support."""
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__()
-        self.layout = layout
-
-    def _pyro_sample(self, message: Message) -> None:
-        name, fn = message["name"], message["fn"]
-        if name in self.layout.assignments[0]:
-            message["value"] = fn.enumerate_support()[0]
-        elif message["is_observed"] and is_density(message) and not isinstance(fn, pyro.distributions.Unit):
-            outside = ~fn.support.check(message["value"])
-            for mask in (message["mask"], getattr(fn, "_mask", None)):
-                outside = outside if mask is None else outside & mask
-            if outside.any():
-                raise ValueError(
-                    f"Site {name!r} observes values outside its support, {fn.support}, so their "
-                    "log-likelihood is -inf. Recode or remove them."
-                )
 
 
 def _slots(survey: Survey, layout: Layout) -> Slots:

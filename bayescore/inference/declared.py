@@ -46,8 +46,15 @@ class LinearTarget(Target):
             )
         for span in spans(len(rows), WORKSPACE):
             y = torch.as_tensor(rows.arrays[1][rows.index[span]].astype(float))
-            with pyro.validation_enabled(True):
-                self._check_finite("y", model.log_likelihood(torch.zeros_like(y), y), span)
+            try:
+                with pyro.validation_enabled(True):
+                    likelihood = model.log_likelihood(torch.zeros_like(y), y)
+            except ValueError as error:
+                raise ValueError(
+                    f"y holds values outside {type(model).__name__}'s support, so their log-likelihood is "
+                    f"-inf. Recode or remove them. {str(error).splitlines()[0]}"
+                ) from error
+            self._check_finite("y", likelihood, span)
 
     def _prepare(self, rows: Rows) -> Block:
         X, y = rows.tensors()

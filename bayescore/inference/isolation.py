@@ -14,6 +14,7 @@ from pyro import poutine
 from threadpoolctl import ThreadpoolController
 from torch.overrides import TorchFunctionMode
 
+LARGE_BLOCK = 30 << 20  # until glibc has seen a block this large freed, it unmaps every tensor's pages
 _LOCK = threading.RLock()  # Pyro's handler stack and the default dtype belong to the whole process
 _thread_pools = cache(ThreadpoolController)
 
@@ -24,8 +25,7 @@ def isolated(device: str | torch.device = "cpu") -> Iterator[None]:
 
     The number of threads changes rounding, and rounding changes which row wins a close race.
     """
-    # glibc hands each freed block back to the kernel until it has seen a larger one freed.
-    np.empty(30 << 20, dtype=np.uint8)
+    np.empty(LARGE_BLOCK, dtype=np.uint8)
     with _LOCK, ExitStack() as stack:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         stack.callback(torch.set_num_threads, torch.get_num_threads())

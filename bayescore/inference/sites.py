@@ -6,12 +6,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyro
 import torch
 from pyro import poutine
+from pyro.distributions import Bernoulli
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from bayescore.inference.target import Model
 
@@ -30,8 +33,12 @@ def is_density(message: Message) -> bool:
 
 def log_prob(message: Message) -> Tensor:
     """Return a site's log-density under its own scale and mask, with one axis a plate."""
-    value = message["fn"].log_prob(message["value"], *message["args"], **message["kwargs"])
-    return scale_and_mask(value, message["scale"], message["mask"])
+    fn, value = message["fn"], message["value"]
+    if type(fn) is Bernoulli and "probs" not in vars(fn):  # under vmap, torch's own formula takes 11 passes
+        density = value * fn.logits - softplus(fn.logits, threshold=36)
+    else:
+        density = fn.log_prob(value, *message["args"], **message["kwargs"])
+    return scale_and_mask(density, message["scale"], message["mask"])
 
 
 def row_frame(message: Message, plates: Collection[str]) -> Any:
@@ -45,7 +52,7 @@ def row_frame(message: Message, plates: Collection[str]) -> Any:
 
 
 class Survey(Messenger):
-    """Runs a model once, out of sight of other handlers, to learn its plates and the kinds of its sites.
+    """Runs a model once, out of sight of other handlers, to learn its plates and validate its sites.
 
     Attributes:
         lengths: The length of each plate that holds an observed site.
@@ -55,7 +62,7 @@ class Survey(Messenger):
         super().__init__()
         self.sites: list[Message] = []
         self.lengths: dict[str, int] = {}
-        with poutine.block(), self:
+        with poutine.block(), pyro.validation_enabled(True), self:
             model(*args, **(kwargs or {}))
 
     def _pyro_sample(self, message: Message) -> None:
@@ -76,7 +83,13 @@ class Survey(Messenger):
             return
         self.sites.append(message)
         if message["is_observed"]:
-            shape = log_prob(message).shape
+            try:
+                shape = message["fn"].log_prob(message["value"]).shape
+            except ValueError as error:  # unvalidated, the density would be finite and wrong
+                raise UnweightableError(
+                    f"Site {message['name']!r} observes values outside its support or of the wrong shape, so "
+                    f"its log-likelihood is -inf. Recode or remove them. {str(error).splitlines()[0]}"
+                ) from error
             for frame in message["cond_indep_stack"]:
                 self.lengths[frame.name] = frame.size if frame.size > 0 else shape[frame.dim]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.infer import Trace_ELBO, autoguide
+from pyro.infer import autoguide
 from torch import Tensor
 
 from bayescore.inference.gaussian import Gaussian
@@ -39,23 +39,23 @@ class SVI:
     def fit(self, target: Target, start: Tensor | None = None) -> Gaussian:
         frame = rough_fit(target, start)
 
-        def model() -> None:
-            flat = dist.Normal(torch.zeros(target.dim), 1).to_event(1).mask(False)
-            theta = frame.colour(pyro.sample("white", flat).reshape(-1, target.dim))
-            density = log_density(target, theta)
-            pyro.factor("density", density if len(density) > 1 else density[0])
+        def model() -> None:  # shows the guide its one site; the target gives the density
+            pyro.sample("white", dist.Normal(torch.zeros(target.dim), 1).to_event(1))
 
-        with torch.random.fork_rng([]), pyro.get_param_store().scope():
+        store = pyro.get_param_store()
+        with torch.random.fork_rng([]), store.scope(store.get_state()):
             torch.default_generator.manual_seed(0)
             guide = getattr(autoguide, self.guide)(model, autoguide.init_to_feasible, init_scale=0.5)
-            elbo = Trace_ELBO(self.particles, max_plate_nesting=0, vectorize_particles=True)
             guide()
             parameters = list(guide.parameters())
             means = [torch.zeros_like(parameter) for parameter in parameters]
             adam = torch.optim.Adam(parameters, self.learning_rate / target.dim**0.25, betas=(0.9, 0.95))
             for step in range(self.steps):
                 adam.zero_grad()
-                elbo.differentiable_loss(model, guide).backward()
+                current = guide.get_posterior()
+                theta = frame.colour(current.rsample((self.particles,)))
+                (-log_density(target, theta).mean() - current.entropy()).backward()
+                torch.nn.utils.clip_grad_norm_(parameters, 10.0 * target.dim)
                 adam.step()
                 adam.param_groups[0]["lr"] *= 0.1 ** (1 / self.steps)
                 for mean, parameter in zip(means, parameters, strict=True):

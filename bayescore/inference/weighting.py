@@ -7,6 +7,7 @@ import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
+from bayescore.inference.isolation import Promotion, isolated
 from bayescore.inference.rows import row_weights
 from bayescore.inference.sites import Layout, Message, Survey, is_density, plates_of_length, row_frame
 from bayescore.inference.target import Model
@@ -33,7 +34,10 @@ class _Weighted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> object:
         if self.layout is None:
-            with torch.random.fork_rng([]):
+            tensors = (
+                value for value in (*args, *kwargs.values(), self.weights) if isinstance(value, Tensor)
+            )
+            with isolated(next(tensors).device), Promotion():
                 self.layout = self._find_rows(args, kwargs)
         if not self.layout.cell:
             with _Scaling(self.layout, self.weights):
@@ -45,8 +49,6 @@ class _Weighted:
     def _find_rows(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Layout:
         count = len(self.weights)
         survey = Survey(self.model, args, kwargs)
-        if not survey.lengths:  # nothing is observed, as under Predictive
-            return Layout(frozenset(), ({},), frozenset())
         plates = plates_of_length(survey, count, self.plate)
         if len(plates) > 1:  # another plate may have that length by chance
 
