@@ -26,7 +26,7 @@ svm:
 seed: 0
 baseline_rows: 10000  # the all-data baseline takes a sample once a pair of classes has more rows
 device: cpu           # or cuda, for the construction
-n_jobs: null          # processes for class pairs and shards; null for every core
+n_jobs: null          # processes for class pairs and shards; null for as many as pay off
 scheduler: null       # a Dask scheduler's address, to build pairs and shards on its cluster
 
 hydra:

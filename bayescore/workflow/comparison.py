@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from bayescore.classifier import CoresetClassifier
+from bayescore.coreset import Coreset
 from bayescore.models.linear import LinearRegression
 from bayescore.workflow.study import Pair, Study
 from qsolve.kernels import Array
 
 SCORED_ROWS = 20_000  # in the search for the hardest pair
+CURVE_POINTS = 56  # the largest coreset built only for the curve, in a run that keeps every row
 
 
 def exact_predictions(fitted: CoresetClassifier, exact: Any, study: Study) -> Array:
@@ -39,14 +41,22 @@ def hardest_pair(fitted: CoresetClassifier, study: Study) -> Pair:
 def kl_by_size(fitted: CoresetClassifier, pair: Pair, study: Study) -> dict[str, Any]:
     """Return the sizes and KLs on the way to one pair's coreset, and those of uniform subsets."""
     rows, coreset = study.rows_of(pair), fitted.coresets_[pair]
+    whole = len(coreset) == len(rows)
 
-    def path(**changes: Any) -> list[tuple[int, float]]:
+    def curve(built: Coreset) -> list[tuple[int, float]]:
+        ends = {len(built): built.kl.value} | ({len(rows): 0.0} if whole else {})
+        return sorted((dict(built.path) | ends).items())
+
+    def build(**changes: Any) -> Coreset:
         options = fitted.get_params(deep=False) | {"path": True, "verbose": False} | changes
-        return CoresetClassifier(**options).select(study.X[rows], study.y[rows])[pair].path
+        return CoresetClassifier(**options).select(study.X[rows], study.y[rows])[pair]
 
+    size = min(len(rows), CURVE_POINTS) if whole else len(coreset)
+    ours = coreset if coreset.path else build(size=size) if whole else build()  # the same seed, the same rows
+    uniform = build(method="uniform", size=size, target_kl=None, shards=1)
     return {
         "classes": pair,
-        "estimator": coreset.kl.estimator,
-        "coreset": coreset.path or path(),  # the same seed builds the same coreset again
-        "uniform": path(method="uniform", size=len(coreset), target_kl=None, shards=1),
+        "estimator": ours.kl.estimator,
+        "coreset": curve(ours),
+        "uniform": curve(uniform),
     }

@@ -1,11 +1,12 @@
 """The schema of a run's options, and the checks that need no heavy import."""
 
 import math
+import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, get_type_hints
 
 from hydra.core.config_store import ConfigStore
-from hydra.utils import get_class
 from omegaconf import MISSING, DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -13,21 +14,21 @@ from bayescore.workflow.plugins import check_source
 from qsolve.kernels import KERNELS
 
 TARGETED = ("data", "split", "features", "solver")  # groups whose YAML names the dataclass that is its schema
+LENIENT = ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True)  # a file may be named 2020
 
 
 @dataclass
 class PluginOptions:
-    """A model or a posterior: where `plugins.load` finds it, and its keyword arguments."""
+    """A model, a posterior or a construction: where `plugins.load` finds it, and its keyword arguments."""
 
     source: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
-class CoresetOptions:
+class CoresetOptions(PluginOptions):
     """How each pair of classes is shrunk. conf/config.yaml explains these and the options below."""
 
-    method: str = MISSING
     size: int = MISSING
     target_kl: float | None = MISSING
     shards: int = MISSING
@@ -39,7 +40,6 @@ class CoresetOptions:
         _require(
             target is None or _positive(target), "coreset.target_kl", target, "a positive number or null"
         )
-        check_source(self.method, "coreset.method")
 
 
 @dataclass
@@ -94,8 +94,8 @@ class Config:
         )
         self.coreset.check()
         self.svm.check()
-        check_source(self.model.source, "model.source")
-        check_source(self.posterior.source, "posterior.source")
+        for group in ("model", "posterior", "coreset"):
+            check_source(getattr(self, group).source, group)
 
 
 ConfigStore.instance().store(name="schema", node=Config)
@@ -108,28 +108,29 @@ def check(options: DictConfig) -> Config:
     assert isinstance(config, Config)
     config.check()
     for group in TARGETED:
-        setattr(config, group, _build(group, getattr(config, group)))
+        entries = getattr(config, group)
+        try:
+            schema = pkgutil.resolve_name(entries.pop("_target_"))
+        except (ImportError, AttributeError, KeyError) as error:
+            raise ValueError(f"{group}._target_ must name a class that can be imported: {error}") from error
+        setattr(config, group, construct(schema, entries, group))
     return config
 
 
-def _build(group: str, options: dict[str, Any]) -> Any:
-    try:
-        schema = get_class(options.pop("_target_"))
-    except (ImportError, KeyError) as error:
-        raise ValueError(f"{group}._target_ must name a class that can be imported: {error}") from error
+def construct(schema: type, options: Mapping[str, Any], prefix: str) -> Any:
+    """Return an instance of a dataclass, with each option converted to its field's type."""
     hints, known = get_type_hints(schema), [option.name for option in fields(schema)]
+    values = {}
     for name, value in options.items():
         if name not in known:
-            raise ValueError(f"There is no option {group}.{name}. The options are {', '.join(known)}.")
+            raise ValueError(f"There is no option {prefix}.{name}. The options are {', '.join(known)}.")
         try:
-            options[name] = TypeAdapter(
-                hints[name], config=ConfigDict(coerce_numbers_to_str=True)
-            ).validate_python(value)
+            values[name] = TypeAdapter(hints[name], config=LENIENT).validate_python(value)
         except ValidationError as error:
             wanted = dict.fromkeys(fault["msg"].removeprefix("Input should be ") for fault in error.errors())
             kinds = " or ".join(kind.split(", unable to")[0] for kind in wanted)
-            raise ValueError(f"{group}.{name} must be {kinds}, not {value!r}.") from None
-    return schema(**options)
+            raise ValueError(f"{prefix}.{name} must be {kinds}, not {value!r}.") from None
+    return schema(**values)
 
 
 def _positive(value: Any) -> bool:

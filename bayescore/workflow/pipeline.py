@@ -60,7 +60,7 @@ class _Run:
             from bayescore.workflow import comparison, selection
         self.stack.enter_context(selection.workers(config.scheduler))
         svm, tuning = tuned.result()
-        classifier = selection.classifier(config, self.estimator.set_params(**svm), len(study.pair_sizes))
+        classifier = selection.classifier(config, self.estimator.set_params(**svm), study.pair_sizes)
         self._fit(classifier)
         assert classifier.machine_ is not None
         model = stored.StoredModel.of(study.dataset, study.projection, classifier.machine_)
@@ -102,7 +102,7 @@ class _Run:
     def _tune(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
         config, study = self.config, self.study
         with self.progress.stage("tuning"):
-            threads = effective_n_jobs(config.n_jobs)
+            threads = effective_n_jobs(config.n_jobs or -1)
             svm, account = tune(study.X, study.y, asdict(config.svm), self.loss, config.seed, threads)
         if account:
             self.progress.say(f"Cross-validation chose C = {svm['C']:.3g} and gamma = {svm['gamma']:.3g}")

@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Any
 
 
-def check_source(source: str | None, option: str) -> None:
-    """Refuse a source that names a file that is not there."""
-    if source is not None and (file := _split(source)[0]) and not Path(file).is_file():
-        raise ValueError(f"{option} names the file {file}, which does not exist.")
+def check_source(source: str | None, group: str) -> None:
+    """Refuse a source that `load` cannot parse, or that names a file that is not there."""
+    if source is None:
+        return
+    file, _ = _split(source)
+    if file and not Path(file).is_file():
+        raise ValueError(f"{group}.source names the file {file}, which does not exist.")
+    if not file and ":" not in source:
+        raise ValueError(
+            f"{group}.source must be FILE.py, FILE.py:NAME or MODULE:NAME, not {source!r}. "
+            f"Choose a built-in with {group}=NAME."
+        )
 
 
 def load(source: str, default: str) -> Any:
     """Return what `source` names: "FILE.py:NAME", "FILE.py" for its `default`, or "MODULE:NAME".
 
-    A plain word is a built-in's name, and is returned as it is. A file is run afresh and is never imported,
-    so its functions travel to workers by value, and no job sees what an earlier one left in it.
+    A file is run afresh and is never imported, so its functions travel to workers by value, and no run of
+    a sweep sees what an earlier one left in it.
     """
     file, name = _split(source)
-    if not file and ":" not in source:
-        return source
     try:
         if not file:
             return pkgutil.resolve_name(source)

@@ -1,8 +1,8 @@
 """The part of a run that needs torch: coresets, as its options describe them."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from functools import partial
 from inspect import isclass, signature
 from typing import Any
@@ -12,22 +12,24 @@ import joblib
 from bayescore.classifier import CoresetClassifier
 from bayescore.models.kernel import KernelModel
 from bayescore.workflow import plugins
-from bayescore.workflow.config import Config, PluginOptions
+from bayescore.workflow.config import Config, PluginOptions, construct
+
+PAIR_WORK, PROCESS_WORK = 1000, 15_000  # the fixed costs of a pair and of a process, counted in rows
 
 
-def classifier(config: Config, estimator: Any, pairs: int) -> CoresetClassifier:
+def classifier(config: Config, estimator: Any, pair_sizes: list[int]) -> CoresetClassifier:
     """Return the unfitted classifier, with the user's own model, posterior and method if there are any."""
     return CoresetClassifier(
         estimator,
         size=config.coreset.size,
         model=_plugin("model", config.model),
-        method=plugins.load(config.coreset.method, "method"),
+        method=_plugin("coreset", config.coreset) or "sparse_vi",
         posterior=_plugin("posterior", config.posterior) or "laplace",
         target_kl=config.coreset.target_kl,
         shards=config.coreset.shards,
-        path=pairs == 1,
-        verbose=pairs > 1 and sys.stderr.isatty(),
-        n_jobs=config.n_jobs,
+        path=len(pair_sizes) == 1 and config.coreset.size < pair_sizes[0],
+        verbose=len(pair_sizes) > 1,
+        n_jobs=config.n_jobs or (-1 if config.scheduler else _worthwhile_jobs(pair_sizes)),
         device=config.device,
         random_state=config.seed,
     )
@@ -48,14 +50,27 @@ def workers(scheduler: str | None) -> Iterator[None]:
         yield
 
 
+def _worthwhile_jobs(pair_sizes: list[int]) -> int:
+    """Return how many processes would each save more time than importing torch costs them."""
+    work = sum(PAIR_WORK + rows for rows in pair_sizes)
+    return max(1, min(work // PROCESS_WORK, joblib.cpu_count()))
+
+
 def _plugin(group: str, choice: PluginOptions) -> Any:
     """Return what a group names, with its options: an instance of a class, or a function with them bound."""
-    found = None if choice.source is None else plugins.load(choice.source, group)
-    complete = not isclass(found) or issubclass(found, KernelModel)  # the classifier builds a kernel model
-    if complete and not choice.options:
+    if choice.source is None:
+        return None
+    found = plugins.load(choice.source, group)
+    if isclass(found) and issubclass(found, KernelModel):  # the classifier builds one for each pair
+        if choice.options:
+            raise ValueError("A kernel model takes its options from svm, not from model.options.")
         return found
+    if isclass(found) and is_dataclass(found):
+        return construct(found, choice.options, f"{group}.options")
     try:
         signature(found).bind_partial(**choice.options)
-        return partial(found, **choice.options) if complete else found(**choice.options)
+        if isclass(found):
+            return found(**choice.options)
     except TypeError as error:
         raise ValueError(f"{group}.options {choice.options} do not suit {choice.source}: {error}.") from error
+    return partial(found, **choice.options) if choice.options else found

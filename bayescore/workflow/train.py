@@ -54,8 +54,8 @@ def job(options: DictConfig) -> float | None:
     """Make one run and return its accuracy. In a sweep, a failure is recorded and the other runs go on."""
     launch = HydraConfig.get()
     path, alone = Path(launch.runtime.output_dir), launch.mode == RunMode.RUN
-    written: Any = OmegaConf.to_container(options, resolve=False)  # so ${oc.env:NAME} stays a name
-    saved = folder.saved_config(written, list(launch.overrides.task), launch.runtime.choices)
+    written, overrides = _as_written(options), _as_written(launch.overrides.task)
+    saved = folder.saved_config(written, overrides, launch.runtime.choices)
     config = check(options) if alone else None
     if not alone and folder.has_finished(path, written):
         print(f"{path} is already finished.")
@@ -63,8 +63,8 @@ def job(options: DictConfig) -> float | None:
     with folder.claimed(path, saved):
         try:
             config = config or check(options)
-            if config.n_jobs is None:  # the joblib launcher already fills the cores, with runs
-                config.n_jobs = 1 if launch.runtime.choices["hydra/launcher"] == "joblib" else -1
+            if launch.runtime.choices["hydra/launcher"] == "joblib" and config.scheduler is None:
+                config.n_jobs = config.n_jobs or 1  # that launcher already fills the cores, with runs
             progress = Progress()
             with progress.collecting_warnings():
                 study = Study.load(config, progress)
@@ -80,6 +80,11 @@ def job(options: DictConfig) -> float | None:
                 raise
             print(f"error in run {launch.job.num}: {cause}", file=sys.stderr)
             return None
+
+
+def _as_written(node: Any) -> Any:
+    """Return plain containers in which ${oc.env:NAME} is still a name, and not the variable's value."""
+    return OmegaConf.to_container(node, resolve=False)
 
 
 def explain(error: BaseException) -> str:

@@ -1,2 +1,2 @@
 # Baseline: greedy iterative geodesic ascent.
-method: giga
+source: bayescore.construct.giga:giga

@@ -1,2 +1,2 @@
 # Baseline: the row nearest each k-means centre, weighted by its cluster.
-method: kmeans
+source: bayescore.construct.kmeans:kmeans

@@ -1,2 +1,2 @@
 # Sparse variational inference: minimises the KL from the coreset's posterior to the full one.
-method: sparse_vi
+source: bayescore.construct.sparse_vi:sparse_vi

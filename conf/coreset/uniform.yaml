@@ -1,2 +1,2 @@
 # Baseline: a uniform subset, with equal weights.
-method: uniform
+source: bayescore.construct.uniform:uniform
