@@ -6,7 +6,6 @@ from itertools import combinations
 from numbers import Integral
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -17,6 +16,7 @@ from tqdm.auto import tqdm
 
 import bayescore
 from bayescore.coreset import Coreset
+from bayescore.parallel import spread
 from qsolve.estimator import PairwiseSVC, weigh_rows
 from qsolve.kernels import KERNELS, Array, Kernel
 from qsolve.machine import Expansion, KernelMachine, scores, votes
@@ -125,9 +125,10 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(self.size, bool) or not isinstance(self.size, Integral) or self.size < 2:
             raise ValueError(f"size must be a whole number of 2 or more, a row a class, not {self.size!r}.")
         model = self.model
-        if model is None:
-            model = getattr(bayescore.models, MODELS.get(getattr(self.estimator, "loss", ""), "BayesianSVM"))
-        if isinstance(model, type) and data.kernel is None:
+        if model is None:  # by name, so that only the workers import torch
+            model = MODELS.get(getattr(self.estimator, "loss", ""), MODELS["hinge"])
+        on_kernel = self.model is None or isinstance(model, type)
+        if on_kernel and data.kernel is None:
             raise ValueError(
                 f"{type(self.estimator).__name__} has no linear, poly or rbf kernel to build a model from. "
                 "Pass a Pyro model, such as model=bayescore.models.LogisticRegression()."
@@ -135,13 +136,13 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         alone = len(data.pairs) == 1
         names = ("size", "method", "posterior", "target_kl", "shards", "path", "device")
         options = {name: getattr(self, name) for name in names} | {"n_jobs": self.n_jobs if alone else 1}
-        machine = (data.kernel, data.estimator.C) if isinstance(model, type) else None
+        machine = (data.kernel, data.estimator.C) if on_kernel else None
         seed = self.random_state
         options["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         counts = np.bincount(data.codes[data.codes >= 0])
         pairs = sorted(data.pairs, key=lambda pair: -counts[list(data.pairs[pair])].sum())  # longest first
-        calls = (joblib.delayed(_select_pair)(model, machine, *data.of(pair), options) for pair in pairs)
-        results = joblib.Parallel(1 if alone else self.n_jobs, return_as="generator", batch_size=1)(calls)
+        jobs = ((model, machine, *data.of(pair), options) for pair in pairs)
+        results = spread(_select_pair, jobs, 1 if alone else self.n_jobs)
         shown = tqdm(results, "coresets", len(pairs), leave=False, unit="pair", disable=not self.verbose)
         coresets = dict(zip(pairs, shown, strict=True))
         return {pair: coresets[pair] for pair in data.pairs}
@@ -191,7 +192,8 @@ def _select_pair(
 ) -> Coreset:
     """Return one pair's coreset, with both classes in it, as indices into all the training rows."""
     X = X if X.dtype.kind == "f" else X.astype(float)
-    model = model if machine is None else model(X, *machine)
+    if machine is not None:
+        model = (getattr(bayescore.models, model) if isinstance(model, str) else model)(X, *machine)
     coreset = bayescore.build_coreset(model, X, y, weights=weights, **options)
     if len(np.unique(y[coreset.indices])) == 1:
         mended = _with_other_class(coreset, X, y, options["size"])
