@@ -210,6 +210,6 @@ def opened(kind: Any, config: dict[str, Any]) -> Any:
 
 def fingerprint(bqm: dimod.BQM, *settings: Any) -> bytes:
     """Return bytes that identify a request, whichever chip takes it."""
-    linear, (rows, columns, quadratic), _ = bqm.to_numpy_vectors(list(bqm.variables), sort_indices=True)
+    linear, (rows, columns, quadratic), *_ = bqm.to_numpy_vectors(list(bqm.variables), sort_indices=True)
     numbers = np.concatenate([linear, rows, columns, quadratic]).astype(np.float32)
     return repr((list(bqm.variables), bqm.vartype.name, settings)).encode() + numbers.tobytes()

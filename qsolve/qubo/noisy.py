@@ -26,7 +26,7 @@ class NoisySampler(dimod.ComposedSampler):
             raise ValueError(f"capacity must be 1 or more and noise 0 or more, not {capacity} and {noise}.")
         self.largest_clique_size = capacity
         self.noise = noise
-        self._child = SimulatedAnnealingSampler() if child is None else child
+        self._child: Any = SimulatedAnnealingSampler() if child is None else child
 
     @property
     def children(self) -> list[Any]:
@@ -50,10 +50,10 @@ class NoisySampler(dimod.ComposedSampler):
                 f"{bqm.num_variables} variables exceed a capacity of {self.largest_clique_size}."
             )
         rng, labels = np.random.default_rng(seed), list(bqm.variables)
-        h, (rows, columns, J), _ = bqm.change_vartype("SPIN", inplace=False).to_numpy_vectors(labels)
+        h, (rows, columns, J), *_ = bqm.change_vartype(dimod.SPIN, inplace=False).to_numpy_vectors(labels)
         scale = max(np.abs(h).max(initial=0) / FIELD_RANGE, np.abs(J).max(initial=0)) or 1.0
         h, J = (biases / scale + self.noise * rng.standard_normal(len(biases)) for biases in (h, J))
-        programmed = dimod.BQM.from_numpy_vectors(h, (rows, columns, J), 0, "SPIN", variable_order=labels)
+        programmed = dimod.BQM.from_numpy_vectors(h, (rows, columns, J), 0, dimod.SPIN, variable_order=labels)
         if "seed" in self._child.parameters:
             options["seed"] = seed
         samples = self._child.sample(programmed, **options).change_vartype(bqm.vartype)

@@ -88,7 +88,7 @@ class QPU(Leap):
         return [(reads, float(fixed + reads * (one - fixed)) / 1e6) for reads in sizes]
 
     def _run(self, bqm: dimod.BQM, chains: list[list[int]], reads: int, estimate: float) -> dimod.SampleSet:
-        spins = bqm.change_vartype("SPIN", inplace=False)
+        spins = bqm.change_vartype(dimod.SPIN, inplace=False)
 
         def submit() -> dict[str, Any]:
             strength = self.chain_strength * _largest_pull(spins)
@@ -111,6 +111,6 @@ class QPU(Leap):
 
 def _largest_pull(spins: dimod.BQM) -> float:
     """Return the largest ‖J[i]‖. Ocean's default takes the mean, which lets the heaviest chains break."""
-    _, (rows, columns, couplings), _ = spins.to_numpy_vectors()
+    _, (rows, columns, couplings), *_ = spins.to_numpy_vectors()
     squares = np.bincount(np.concatenate([rows, columns]), np.tile(couplings**2, 2))
     return float(np.sqrt(squares.max(initial=0))) or 1.0

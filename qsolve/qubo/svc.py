@@ -74,6 +74,8 @@ class AnnealingSVC(PairwiseSVC):
     """
 
     loss = "hinge"
+    records_: list[Annealed]
+    n_iter_: int
 
     def __init__(
         self,

@@ -173,8 +173,8 @@ class DWave(Hybrid):
         if self.backend == "noisy":
             return qubo.NoisySampler(self.capacity or 106, self.noise)
         if self.backend == "qpu" or (self.backend == "auto" and qubo.has_token()):
-            anneal = {"chain_strength": self.chain_strength, "annealing_time": self.annealing_time}
-            return qubo.QPU(**self._leap(folder) | anneal)
+            leap = self._leap(folder)
+            return qubo.QPU(chain_strength=self.chain_strength, annealing_time=self.annealing_time, **leap)
         return None
 
     def where(self) -> str:
