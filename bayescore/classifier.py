@@ -197,7 +197,7 @@ def _select_pair(
     coreset = bayescore.build_coreset(model, X, y, weights=weights, **options)
     if len(np.unique(y[coreset.indices])) == 1:
         mended = _with_other_class(coreset, X, y, options["size"])
-        given = {"method": lambda *_: [mended], "shards": 1, "path": False, "target_kl": None}
+        given: dict[str, Any] = {"method": lambda *_: [mended], "shards": 1, "path": False, "target_kl": None}
         coreset = bayescore.build_coreset(model, X, y, weights=weights, **options | given)  # for its KL
     return replace(coreset, indices=rows[coreset.indices])
 

@@ -71,6 +71,7 @@ class PairwiseSVC(ClassifierMixin, BaseEstimator, ABC):
     C: float
     class_weight: Any
     random_state: Any
+    machine_: KernelMachine
 
     @abstractmethod
     def _solve(self, gram: Array, y: Array, upper: Array, seed: int) -> PairFit:

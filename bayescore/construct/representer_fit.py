@@ -82,9 +82,8 @@ class Fit:
 
     def keep(self, kept: Tensor) -> "Fit":
         """Return the fit of the rows at positions `kept`, whose energy is not known yet."""
-        vectors = (self.rows, self.sign, self.columns)
         gram = self.gram[kept][:, kept]
-        return Fit(*(vector[kept] for vector in vectors), gram, self.a[kept], self.price[kept])
+        return Fit(self.rows[kept], self.sign[kept], self.columns[kept], gram, self.a[kept], self.price[kept])
 
     def hessian(self, curvature: Tensor) -> Tensor:
         """Return the energy's Hessian in a, (m, m), given each of the n rows' curvature."""

@@ -77,7 +77,7 @@ class Tangent:
 
 
 def compressed(A: Tensor, b: Tensor, rank: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Project A, (s, n), and b, (s,), on b and on `rank` random mixes of A's columns, which find its top axes."""
+    """Project A, (s, n), and b, (s,), on b and on A's top axes, found by `rank` random mixes of columns."""
     if 2 * rank <= len(A):
         some = A[:, random.permutation(A.shape[1])[: 2 * rank]]
         mixing = torch.as_tensor(random.random((some.shape[1], min(rank, some.shape[1]))) - 0.5)

@@ -48,7 +48,7 @@ class _Substitution(Messenger):
             return
         name, transform = message["name"], bijection(message)
         span, shape = self.slots.get(name, (slice(0), None))
-        if transform.inverse_shape(message["fn"].shape()) != shape:
+        if shape is None or transform.inverse_shape(message["fn"].shape()) != shape:
             raise UnweightableError(f"Site {name!r} changes shape with the rows or the latents. {ROW_BY_ROW}")
         free = self.theta[span].reshape(shape)
         message["value"] = transform(free)
@@ -115,9 +115,8 @@ class PyroTarget(Target):
             self.rows, self._promotion = rows, Promotion if promotion.needed else nullcontext
             return survey
         hint = f" {ROW_BY_ROW}" if len(probe) < len(self) else ""
-        raise ValueError(f"The model fails on {len(probe)} rows of the data: {errors[0]}{hint}") from errors[
-            0
-        ]
+        first = errors[0]
+        raise ValueError(f"The model fails on {len(probe)} rows of the data: {first}{hint}") from first
 
     def _by_site(self, theta: Tensor, block: Block) -> tuple[_Substitution, dict[str, Tensor]]:
         with self._promotion(), _Substitution(self.slots, theta) as latents:

@@ -34,7 +34,7 @@ class Proposal:
     """An approximation of a posterior, and how well it serves for importance sampling.
 
     Attributes:
-        adapted: What the posterior's `fit` returned, moved towards the posterior's true moments where that helped.
+        adapted: What the posterior's `fit` returned, moved towards the true moments where that helped.
         usable: Whether draws are worth spending.
         exact: Whether the posterior is that Gaussian, to rounding.
     """

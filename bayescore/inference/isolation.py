@@ -41,9 +41,7 @@ def isolated(device: str | torch.device = "cpu") -> Iterator[None]:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings(
-            "ignore", "There is a performance drop"
-        )  # vmap, on an operation it loops over
+        warnings.filterwarnings("ignore", "There is a performance drop")  # vmap, where it has to loop
         torch.set_default_dtype(torch.float64)
         torch.set_num_threads(1)
         torch.default_generator.manual_seed(0)

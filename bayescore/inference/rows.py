@@ -72,7 +72,7 @@ class Rows:
         return tuple(torch.as_tensor(a, dtype=dtype) for a, dtype in zip(native, self.dtypes, strict=True))
 
     def labels(self) -> int | None:
-        """Return the position of the last array that holds one of a few discrete labels a row, if any does."""
+        """Return the position of the last array that holds one of a few discrete labels a row, if any."""
         for position, array in reversed(list(enumerate(self.arrays))):
             if array.size == len(array) and len(self.arrays) > 1:
                 values = np.unique(array[self.index])

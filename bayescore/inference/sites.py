@@ -112,8 +112,9 @@ def plates_of_length(survey: Survey, length: int, named: str | None) -> set[str]
         return plates
     found = ", ".join(f"{name!r} of length {size}" for name, size in survey.lengths.items()) or "none"
     raise UnweightableError(
-        f"The model has no plate{f' {named!r}' if named else ''} of length {length}, the number of rows, around "
-        f"an observed site (plates found: {found}). Put the likelihood in `with pyro.plate('data', len(X)):`."
+        f"The model has no plate{f' {named!r}' if named else ''} of length {length}, the number of rows, "
+        f"around an observed site (plates found: {found}). "
+        "Put the likelihood in `with pyro.plate('data', len(X)):`."
     )
 
 

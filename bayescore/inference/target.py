@@ -89,7 +89,7 @@ class Target(ABC):
         return TILE // rows
 
     def tiles(self, theta: Tensor) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
-        """Yield a span of the draws theta, (s, D), a span of rows, and their log prior and log-likelihoods."""
+        """Yield a span of the draws theta, (s, D), a span of rows, their log prior and log-likelihoods."""
         for span, block in self._blocks(min(len(theta), 64)):
             for draws in spans(len(theta), self._draws_at_once(len(block[0]))):
                 yield draws, span, *self._terms(theta[draws], block)
@@ -102,7 +102,7 @@ class Target(ABC):
         return total.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
 
     def log_terms(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the log prior, (s,), and every row's log-likelihood, (s, n). For a bounded selection only."""
+        """Return the log prior, (s,), and each row's log-likelihood, (s, n). For a bounded selection only."""
         priors, likelihoods = theta.new_empty(len(theta)), theta.new_empty(len(theta), len(self))
         for draws, span, prior, likelihood in self.tiles(theta):
             priors[draws], likelihoods[draws, span] = prior, likelihood
@@ -145,7 +145,7 @@ class Target(ABC):
         return torch.cat([self._row_gradients(theta, block) for _, block in self._blocks(min(self.dim, 16))])
 
     def pull_back(self, theta: Tensor, along: Tensor, against: Tensor) -> tuple[Tensor, Tensor]:
-        """Differentiate `along`·gradient + tr(`against`·precision) in theta, (D,), and in the weights, (n,)."""
+        """Differentiate `along`·gradient + tr(`against`·precision) in theta, (D,), and the weights, (n,)."""
         theta = theta.detach().requires_grad_()
         by_theta, by_weight = torch.zeros_like(theta), torch.zeros_like(self.weights)
         for span, block in self._blocks(self.dim):

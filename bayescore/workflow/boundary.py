@@ -40,7 +40,7 @@ def picture(
         "y": y,
         "colours": colours,
         "region": "".join(_path(ring) for nodes, ends in regions for ring in np.split(nodes, ends[1:-1])),
-        "line": "".join(_path(line) for line in contours.lines(0)),
+        "line": "".join(_path(np.asarray(line)) for line in contours.lines(0)),
         "rows": marks[: len(shown)],
         "members": list(zip(marks[len(shown) :], radii, weights, strict=True)),
         "fidelity": np.mean(((surface(flat) > 0) == (decide(points) > 0))[: len(shown)]),

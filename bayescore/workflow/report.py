@@ -14,7 +14,7 @@ from bayescore.workflow.console import baselines
 from bayescore.workflow.pages import write_page
 from bayescore.workflow.solvers.base import Panel
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "svg.hashsalt": "report",
     "axes.edgecolor": "#c5cbd3",
@@ -41,8 +41,8 @@ def write_report(
     names = dict(zip(metrics["classes"], metrics["class_names"], strict=True))
     curves = metrics["coreset"]["kl_by_size"]
     series = [
-        Series("coreset", *zip(*curves["coreset"], strict=True)),
-        Series("uniform subset", *zip(*curves["uniform"], strict=True), dashed=True),
+        Series(name, [size for size, _ in curves[key]], [kl for _, kl in curves[key]], dashed=key != name)
+        for key, name in (("coreset", "coreset"), ("uniform", "uniform subset"))
     ]
     picture = path / "map.png"
     context = {

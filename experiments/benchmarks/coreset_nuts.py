@@ -48,7 +48,8 @@ def compare(name: str, model: Model, data: tuple[Array, ...], size: int, draws: 
     def errors(found: Array) -> str:
         ends = np.quantile(found, [0.05, 0.95], axis=0) - np.quantile(full, [0.05, 0.95], axis=0)
         means = found.mean(axis=0) - full.mean(axis=0)
-        return f"means {np.abs(means / full.std(axis=0)).max():.2f} SD, ends {np.abs(ends / full.std(axis=0)).max():.2f}"
+        worst = (np.abs(error / full.std(axis=0)).max() for error in (means, ends))
+        return "means {:.2f} SD, ends {:.2f}".format(*worst)
 
     seconds, found = cpu_timed(partial(on_coreset, "sparse_vi"))
     baseline, full = cpu_timed(partial(sample, model, data, draws, warmup))

@@ -121,7 +121,7 @@ def _cool(H: Array, h: Array, worth: Array, temperatures: Array, level: Array, s
             gain[i], best = 0, np.uint64(0)
             for k in range(m):  # an argmin that vectorises: the lowest float has the highest bits
                 best = max(best, ranks[k] & ~INDEX | np.uint64(k))
-            j = np.int64(best & INDEX)
+            j = np.int64(best & INDEX)  # type: ignore[assignment]  # numba's int() would keep it unsigned
             if gain[j] >= 0 or count > REPLIES or excess + gain[j] * (REPLIES + 1 - count) >= 0:
                 break
             to = _nearest(worth, x[j] - trial[j] * reach[j])

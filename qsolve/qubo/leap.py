@@ -149,7 +149,7 @@ class Leap(dimod.Sampler):
         """Return what the journal needs of a submission, as soon as Leap has named it."""
         if (problem := pending.wait_id()) is None:
             pending.resolve()  # raises the reason
-        self._pending[problem] = pending
+        self._pending[str(problem)] = pending
         return {"id": problem, "chip": self.solver.name}
 
     def _answer(self, ticket: dict[str, Any]) -> tuple[dimod.SampleSet, bool]:

@@ -74,10 +74,8 @@ class QPU(Leap):
     def _batches(self, chains: list[list[int]], num_reads: int) -> list[tuple[int, float]]:
         """Return the reads and seconds of each submission. The client checks neither limit itself."""
         solver, qubits = self.solver, sum(map(len, chains))
-        fixed, one = (
-            20_000,
-            20_300 + self._schedule.get("annealing_time", 20),
-        )  # µs: a full Advantage, and more
+        # Microseconds for no read and for one. Without a timing model, a little more than a full Advantage's.
+        fixed, one = 20_000, 20_300 + self._schedule.get("annealing_time", 20)
         if "problem_timing_data" in solver.properties:
             fixed, one = (
                 solver.estimate_qpu_access_time(qubits, reads, **self._schedule) for reads in (0, 1)

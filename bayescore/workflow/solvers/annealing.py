@@ -228,7 +228,6 @@ def _energies(axes: "Axes", energies: Sequence[Any]) -> None:
 
 
 def _histogram(axes: "Axes", energies: Any) -> None:
-    axes.hist(
-        energies.astype(np.float32).astype(float), bins=30, color="C0"
-    )  # equal but for rounding is equal
+    rounded = energies.astype(np.float32).astype(float)  # energies that differ by rounding share a bin
+    axes.hist(rounded, bins=30, color="C0")
     axes.set(xlabel="energy", ylabel="reads")

@@ -131,7 +131,7 @@ CASES = [  # a model, its data, and each row's log-likelihood in NumPy
     (
         mixture_of_cells,
         (ITEMS,),
-        lambda t: logsumexp(normal(ITEMS[..., None], t + [0, 1]), 2, b=[0.7, 0.3]).sum(1),
+        lambda t: logsumexp(normal(ITEMS[..., None], t + np.array([0, 1])), 2, b=[0.7, 0.3]).sum(1),
     ),
     (branching, (REAL,), lambda t: normal(REAL, t[0] if t[0] > 0 else 2 * t[0])),
     (ordinal, (REAL, GROUP), ordinal_rows),
