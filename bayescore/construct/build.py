@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-import joblib
 import numpy as np
 
 from bayescore.coreset import Coreset
@@ -17,6 +16,7 @@ from bayescore.inference.kl import posterior_named, target_of
 from bayescore.inference.rows import Rows, row_weights
 from bayescore.inference.sampling import Selection, partition
 from bayescore.inference.target import Model
+from bayescore.parallel import spread
 from qsolve.kernels import Array
 
 Method = Callable[[Reference, Sequence[int], int], Iterable[Selection]]
@@ -116,16 +116,11 @@ class _Job:
 def _merged_shards(
     job: _Job, rows: Rows, weights: Array, size: int, shards: int, n_jobs: int | None, seed: int
 ) -> Coreset:
-    """Return the union of the shards' coresets. Each shard is shrunk as if it were all the data."""
+    """Return the union of the shards' coresets."""
     parts = partition(len(rows), shards, np.random.default_rng([seed, 3]))
-    calls = (
-        joblib.delayed(job.shrink)(rows[part].numpy(), shards * weights[part], SHARD_SURPLUS * size, seed)
-        for part in parts
-    )
-    found = joblib.Parallel(n_jobs, batch_size=1, pre_dispatch="n_jobs")(calls)
-    return Coreset.merge(
-        Coreset(part[chosen], w / shards) for part, (chosen, w) in zip(parts, found, strict=True)
-    )
+    jobs = ((rows[part].numpy(), weights[part], SHARD_SURPLUS * size, seed) for part in parts)
+    found = spread(job.shrink, jobs, n_jobs)
+    return Coreset.merge(Coreset(part[chosen], w) for part, (chosen, w) in zip(parts, found, strict=True))
 
 
 def _method_named(method: str | Method) -> Method:

@@ -20,6 +20,7 @@ WIDTH = 0.3  # how far a batch typically moves the predictors
 SLACK = 1.0  # limits start this much looser: a tight one on an early, central row blocks all progress
 EXCHANGES = 12
 LARGE = 100  # a coreset above this size gets fewer steps and exchanges, as each costs more and gains less
+BLOCKING = 0.01  # a limit blocks if moving it by 1 would save this share of the energy
 PRUNED = 0.15  # the share of rows dropped between two Newton steps
 
 
@@ -72,17 +73,27 @@ class Search:
             fit = settle(fewer, self.energy, self.limits, WIDTH, steps=3 if left == size else 1)
         return fit
 
+    def unblock(self, fit: Fit, slack: float = 0) -> Fit:
+        """Drop the row whose limit costs most. Return `fit` itself if no limit is what stalls the search."""
+        if not len(fit.a) or fit.price.max() < BLOCKING * abs(fit.energy):
+            return fit
+        blocker = fit.price.argmax()
+        self.tried[fit.rows[blocker]] += 3
+        others = (fit.rows != fit.rows[blocker]).nonzero()[:, 0]
+        return settle(fit.keep(others), self.energy, self.limits + slack, WIDTH, steps=2)
+
     def expand(self, fit: Fit, size: int) -> Fit:
         """Add rows under loose limits while that helps, up to about `size`, then enforce the limits."""
         idle = 0
         for _ in range(30):
             batch = max(8, size // 8, len(fit.a) // 2)
-            wider = self.widen(
-                fit, min(size + size // 4 - len(fit.a), batch), 2 if size > LARGE else 3, SLACK
-            )
+            count = min(size + size // 4 - len(fit.a), batch)
+            wider = self.widen(fit, count, 2 if size > LARGE else 3, SLACK)
             fit, idle = wider, 0 if _gains(wider, fit) else idle + 1
             if len(fit.a) >= size or idle == 3:
                 break
+            if idle and (fit := self.unblock(wider, SLACK)) is not wider:
+                idle = 0
         if not len(fit.a):
             return fit
         self.calibrate(fit.a @ fit.columns)
@@ -97,8 +108,10 @@ class Search:
         best, shares = fit, np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * LARGE / size)))
         for turn, share in enumerate(shares):
             wider = self.widen(fit, math.ceil((1 + share) * size) - len(fit.a), steps=2)
-            if len(wider.a) <= size and not _gains(wider, best):
-                break  # fewer rows than `size` do the job
+            if len(wider.a) <= size and not _gains(wider, fit):
+                if (fit := self.unblock(wider)) is wider:
+                    break  # fewer rows than `size` do the job
+                continue
             early = 0 < turn <= len(shares) / 2 and self.least_pull < 0.2
             if tighten := early and (fit.price > 0).sum() < 0.6 * len(fit.a):
                 self.least_pull *= 2

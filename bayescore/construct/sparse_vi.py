@@ -89,8 +89,8 @@ def _in_parts(full: Reference, size: int, seed: int) -> Selection:
     count = math.ceil(size / LARGEST)
     positions, weights = [], []
     for part in partition(len(full.target), count, np.random.default_rng([seed, 6])):
-        alone = Reference(full.target.select(part, count * full.weights[part]), full.posterior)
+        alone = Reference(full.target.select(part, full.weights[part]), full.posterior)
         chosen, found = next(sparse_vi(alone, [size // count], seed))
         positions.append(part[chosen])
-        weights.append(found / count)
+        weights.append(found)
     return np.concatenate(positions), np.concatenate(weights)

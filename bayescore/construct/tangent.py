@@ -90,8 +90,7 @@ def compressed(A: Tensor, b: Tensor, rank: int, random: np.random.Generator) -> 
 def draws_needed(full: Target, size: int) -> int:
     """Return enough draws to fit `size` weights: generous while they are cheap, and 4 a weight at least."""
     wanted = min(max(20 * size, 6 * full.dim**2), (1 << 23) // len(full))
-    least = max(512 if len(full) > 8 * POOL else 1024, 4 * size)
-    return min(512 * math.ceil(max(wanted, least) / 512), MOST_DRAWS)
+    return min(512 * math.ceil(max(wanted, 4 * size, 1024) / 512), MOST_DRAWS)
 
 
 def around_full(full: Reference, draws: int, random: np.random.Generator) -> Tangent:

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from pyro import poutine
+from scipy.stats import norm
+
+from bayescore.models import BayesianLeastSquaresSVM, BayesianSVM
+from qsolve.kernels import KERNELS, Kernel
+
+X = np.random.default_rng(0).normal(size=(40, 3))
+y = (X[:, 0] > 0).astype(float)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_features_reproduce_the_kernel_at_full_rank(name):
+    kernel, rows = Kernel(name, 0.5, 2, 1.0), torch.tensor(X)
+    model = BayesianSVM(X, kernel, C=1)
+    features = model.features(rows)
+    scaled = features * model.prior_scale(features)
+    np.testing.assert_allclose(scaled @ scaled.T, kernel(X) + 9, atol=1e-5)
+    np.testing.assert_allclose(model.gram(rows, rows), kernel(X) + 9, atol=1e-10)
+
+
+def test_the_rank_is_capped():
+    assert BayesianSVM(X, Kernel(), C=1, rank=7).features(torch.tensor(X)).shape == (40, 8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss"),
+    [
+        (BayesianSVM, lambda margin: 0.05 * np.logaddexp(0, (1 - margin) / 0.05)),
+        (BayesianLeastSquaresSVM, lambda margin: 0.5 * (1 - margin) ** 2),
+    ],
+)
+@pytest.mark.parametrize("labels", [y, 2 * y - 1])
+def test_the_pyro_model_has_the_stated_density(kind, loss, labels):
+    model = kind(X, Kernel(), C=3)
+    trace = poutine.trace(poutine.seed(model, 0)).get_trace(torch.tensor(X), torch.tensor(labels))
+    theta = trace.nodes["theta"]["value"].numpy()
+    margins = (2 * y - 1) * (model.features(torch.tensor(X)).numpy() @ theta)
+    prior = norm.logpdf(theta[:-1]).sum() + norm.logpdf(theta[-1], scale=3)
+    assert float(trace.log_prob_sum()) == pytest.approx(prior - 3 * loss(margins).sum())
