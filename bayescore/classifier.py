@@ -1,7 +1,6 @@
 """A coreset for each pair of classes, then any weighted estimator on it."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from numbers import Integral
 from typing import Any, Self
@@ -14,8 +13,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 from tqdm.auto import tqdm
 
-import bayescore
 from bayescore.coreset import Coreset
+from bayescore.pairs import PairJob
 from bayescore.parallel import spread
 from qsolve.estimator import PairwiseSVC, weigh_rows
 from qsolve.kernels import KERNELS, Array, Kernel
@@ -77,6 +76,11 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         """Return each pair's coreset, and solve nothing."""
         return self._select(_Training(self, X, y, sample_weight))
 
+    def jobs(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Iterator[PairJob]:
+        """Yield what `select` would run, a job a pair, for a caller that schedules them itself."""
+        data = _Training(self, X, y, sample_weight)
+        return self._jobs(data, data.pairs)
+
     def fit(
         self,
         X: ArrayLike,
@@ -122,6 +126,15 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         return np.column_stack([_decision(estimator, X) for estimator in self.estimators_.values()])
 
     def _select(self, data: "_Training") -> dict[Pair, Coreset]:
+        counts = np.bincount(data.codes[data.codes >= 0])
+        pairs = sorted(data.pairs, key=lambda pair: -counts[list(data.pairs[pair])].sum())  # longest first
+        jobs = (job.run for job in self._jobs(data, pairs))
+        results = spread(jobs, self.n_jobs if len(pairs) > 1 else 1)
+        shown = tqdm(results, "coresets", len(pairs), leave=False, unit="pair", disable=not self.verbose)
+        coresets = dict(zip(pairs, shown, strict=True))
+        return {pair: coresets[pair] for pair in data.pairs}
+
+    def _jobs(self, data: "_Training", pairs: Iterable[Pair]) -> Iterator[PairJob]:
         if isinstance(self.size, bool) or not isinstance(self.size, Integral) or self.size < 2:
             raise ValueError(f"size must be a whole number of 2 or more, a row a class, not {self.size!r}.")
         model = self.model
@@ -139,13 +152,7 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         machine = (data.kernel, data.estimator.C) if on_kernel else None
         seed = self.random_state
         options["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
-        counts = np.bincount(data.codes[data.codes >= 0])
-        pairs = sorted(data.pairs, key=lambda pair: -counts[list(data.pairs[pair])].sum())  # longest first
-        jobs = ((model, machine, *data.of(pair), options) for pair in pairs)
-        results = spread(_select_pair, jobs, 1 if alone else self.n_jobs)
-        shown = tqdm(results, "coresets", len(pairs), leave=False, unit="pair", disable=not self.verbose)
-        coresets = dict(zip(pairs, shown, strict=True))
-        return {pair: coresets[pair] for pair in data.pairs}
+        return (PairJob(model, machine, *data.of(pair), options) for pair in pairs)
 
 
 class _Training:
@@ -179,35 +186,6 @@ class _Training:
         rows = np.flatnonzero((self.codes == a) | (self.codes == b))
         X = self.X if len(rows) == len(self.X) else self.X[rows]
         return rows, X, (self.codes[rows] == b).astype(float), self.weights[rows]
-
-
-def _select_pair(
-    model: Any,
-    machine: tuple[Kernel, float] | None,
-    rows: Array,
-    X: Array,
-    y: Array,
-    weights: Array,
-    options: dict[str, Any],
-) -> Coreset:
-    """Return one pair's coreset, with both classes in it, as indices into all the training rows."""
-    X = X if X.dtype.kind == "f" else X.astype(float)
-    if machine is not None:
-        model = (getattr(bayescore.models, model) if isinstance(model, str) else model)(X, *machine)
-    coreset = bayescore.build_coreset(model, X, y, weights=weights, **options)
-    if len(np.unique(y[coreset.indices])) == 1:
-        mended = _with_other_class(coreset, X, y, options["size"])
-        given: dict[str, Any] = {"method": lambda *_: [mended], "shards": 1, "path": False, "target_kl": None}
-        coreset = bayescore.build_coreset(model, X, y, weights=weights, **options | given)  # for its KL
-    return replace(coreset, indices=rows[coreset.indices])
-
-
-def _with_other_class(coreset: Coreset, X: Array, y: Array, size: int) -> tuple[Array, Array]:
-    """Add the missing class's most central row at the lightest row's weight, in its place if need be."""
-    others = np.flatnonzero(y != y[coreset.indices[0]])
-    central = others[np.square(X[others] - X[others].mean(axis=0)).sum(axis=1).argmin()]
-    kept = np.argsort(-coreset.weights, kind="stable")[: size - 1]
-    return np.append(coreset.indices[kept], central), np.append(coreset.weights[kept], coreset.weights.min())
 
 
 def _expansion(estimator: SVC | PairwiseSVC) -> Expansion:

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -118,8 +119,8 @@ def _merged_shards(
 ) -> Coreset:
     """Return the union of the shards' coresets."""
     parts = partition(len(rows), shards, np.random.default_rng([seed, 3]))
-    jobs = ((rows[part].numpy(), weights[part], SHARD_SURPLUS * size, seed) for part in parts)
-    found = spread(job.shrink, jobs, n_jobs)
+    kept = SHARD_SURPLUS * size
+    found = spread((partial(job.shrink, rows[p].numpy(), weights[p], kept, seed) for p in parts), n_jobs)
     return Coreset.merge(Coreset(part[chosen], w) for part, (chosen, w) in zip(parts, found, strict=True))
 
 

@@ -1,62 +1,65 @@
-"""A fitted run beside its twins: an exact solve of its coresets, and uniform subsets of their size."""
+"""A run's coresets beside their twins: solved exactly, at smaller sizes, and as uniform subsets."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from bayescore.classifier import CoresetClassifier
 from bayescore.coreset import Coreset
-from bayescore.models.linear import LinearRegression
+from bayescore.inference.sampling import proportional
+from bayescore.pairs import with_both_classes
+from bayescore.parallel import spread
 from bayescore.workflow.study import Pair, Study
 from qsolve.kernels import Array
 
-SCORED_ROWS = 20_000  # in the search for the hardest pair
 CURVE_POINTS = 56  # the largest coreset built only for the curve, in a run that keeps every row
 
 
-def exact_predictions(fitted: CoresetClassifier, exact: Any, study: Study) -> Array:
-    """Return the test rows' classes from the `exact` estimator on the same coresets."""
-    return study.predict(CoresetClassifier(exact).fit(study.X, study.y, coresets=fitted.coresets_))
+def exact_predictions(coresets: Mapping[Pair, Coreset], exact: Any, study: Study) -> Array:
+    """Return the test rows' classes from the `exact` estimator on these coresets."""
+    return study.predict(CoresetClassifier(exact).fit(study.X, study.y, coresets=coresets))
 
 
-def uniform_accuracy(fitted: CoresetClassifier, exact: Any, study: Study) -> float:
+def uniform_accuracy(coresets: Mapping[Pair, Coreset], exact: Any, study: Study, seed: int) -> float:
     """Return the `exact` estimator's accuracy on uniform subsets as large as the largest coreset."""
-    cheapest = LinearRegression()  # the subsets do not depend on the model, and their KL is not wanted here
-    size, seed = max(map(len, fitted.coresets_.values())), fitted.random_state
-    uniform = CoresetClassifier(exact, size, cheapest, "uniform", random_state=seed).fit(study.X, study.y)
-    return float(np.mean(study.predict(uniform) == study.truth))
+    size, subsets = max(map(len, coresets.values())), {}
+    for pair in coresets:
+        rows = study.rows_of(pair)
+        subset = Coreset(*proportional(np.ones(len(rows)), size, np.random.default_rng(seed)))
+        subset = with_both_classes(subset, study.X[rows], study.y[rows], size)
+        subsets[pair] = Coreset(rows[subset.indices], subset.weights)
+    return float(np.mean(exact_predictions(subsets, exact, study) == study.truth))
 
 
-def hardest_pair(fitted: CoresetClassifier, study: Study) -> Pair:
-    """Return the pair of classes whose machine gets most of its own training rows wrong."""
-    assert fitted.machine_ is not None
-    step = -(-len(study.y) // SCORED_ROWS)
-    y, second = study.y[::step], fitted.machine_.pair_decisions(study.X[::step]).T > 0
-    errors = [
-        np.sum(np.where(side, y == a, y == b)) for (a, b), side in zip(fitted.coresets_, second, strict=True)
-    ]
-    return list(fitted.coresets_)[np.argmax(errors)]
+def start_curves(
+    classifier: CoresetClassifier, coresets: Mapping[Pair, Coreset], study: Study
+) -> Callable[[], dict[str, Any]]:
+    """Set the workers to measure KL against size for the pair whose KL is largest, beside uniform subsets.
 
-
-def kl_by_size(fitted: CoresetClassifier, pair: Pair, study: Study) -> dict[str, Any]:
-    """Return the sizes and KLs on the way to one pair's coreset, and those of uniform subsets."""
-    rows, coreset = study.rows_of(pair), fitted.coresets_[pair]
+    Returns:
+        A function that waits for metrics.json's `kl_by_size`.
+    """
+    pair = max(coresets, key=lambda pair: coresets[pair].kl.value)
+    rows, coreset = study.rows_of(pair), coresets[pair]
     whole = len(coreset) == len(rows)
+    size = min(len(rows), CURVE_POINTS) if whole else len(coreset)
+    options = classifier.get_params(deep=False) | {"path": True, "n_jobs": 1}
+    wanted = [options | {"method": "uniform", "size": size, "target_kl": None, "shards": 1}]
+    if not coreset.path:  # the same seed gives the same rows
+        wanted.append(options | {"size": size} if whole else options)
+    jobs = [
+        job.run for each in wanted for job in CoresetClassifier(**each).jobs(study.X[rows], study.y[rows])
+    ]
+    results = spread(jobs, classifier.n_jobs if len(coresets) > 1 else 1)
 
     def curve(built: Coreset) -> list[tuple[int, float]]:
         ends = {len(built): built.kl.value} | ({len(rows): 0.0} if whole else {})
         return sorted((dict(built.path) | ends).items())
 
-    def build(**changes: Any) -> Coreset:
-        options = fitted.get_params(deep=False) | {"path": True, "verbose": False} | changes
-        return CoresetClassifier(**options).select(study.X[rows], study.y[rows])[pair]
+    def finish() -> dict[str, Any]:
+        uniform, ours, *_ = *results, coreset
+        curves = {"coreset": curve(ours), "uniform": curve(uniform)}
+        return {"classes": pair, "estimator": ours.kl.estimator, **curves}
 
-    size = min(len(rows), CURVE_POINTS) if whole else len(coreset)
-    ours = coreset if coreset.path else build(size=size) if whole else build()  # the same seed, the same rows
-    uniform = build(method="uniform", size=size, target_kl=None, shards=1)
-    return {
-        "classes": pair,
-        "estimator": ours.kl.estimator,
-        "coreset": curve(ours),
-        "uniform": curve(uniform),
-    }
+    return finish

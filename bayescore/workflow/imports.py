@@ -1,6 +1,7 @@
 """Quicker imports of large libraries."""
 
 import gc
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +10,18 @@ from contextlib import contextmanager
 @contextmanager
 def importing() -> Iterator[None]:
     """Keep the garbage collector, now and at exit, from scanning the million objects that imports make."""
-    if "torch" in sys.modules or not gc.isenabled():  # a later run of a sweep, whose garbage must not be kept
-        yield
-        return
+    modules = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
+        if len(sys.modules) > modules:  # not in a sweep's later runs, whose garbage must not be kept
+            gc.freeze()
         gc.enable()
+
+
+def preload(*modules: str) -> None:
+    """Import modules ahead of their use, in whichever process this runs."""
+    with importing():
+        for module in modules:
+            importlib.import_module(module)

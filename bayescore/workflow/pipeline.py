@@ -6,14 +6,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from bayescore.workflow import folder, maps, report, stored
+from bayescore.classifier import CoresetClassifier
+from bayescore.coreset import Coreset
+from bayescore.workflow import comparison, folder, maps, report, selection, stored
 from bayescore.workflow.baselines import full_data, majority
 from bayescore.workflow.boundary import picture
 from bayescore.workflow.config import Config
@@ -21,13 +23,10 @@ from bayescore.workflow.console import Progress, summary
 from bayescore.workflow.imports import importing
 from bayescore.workflow.metrics import score
 from bayescore.workflow.solvers.exact import exact_estimator
-from bayescore.workflow.study import Study
+from bayescore.workflow.study import Pair, Study
 from bayescore.workflow.tuning import tune
 from qsolve.estimator import PairwiseSVC
 from qsolve.storage import write_archive
-
-if TYPE_CHECKING:
-    from bayescore.classifier import CoresetClassifier
 
 
 def run(config: Config, study: Study, saved: Mapping[str, Any], path: Path, progress: Progress) -> float:
@@ -56,28 +55,30 @@ class _Run:
         config, study, progress = self.config, self.study, self.progress
         tuned = self.background.submit(self._tune)
         all_rows = self.background.submit(self._all_rows, tuned)
-        with progress.stage("imports"), importing():
-            from bayescore.workflow import comparison, selection
         self.stack.enter_context(selection.workers(config.scheduler))
+        with progress.stage("imports"):
+            selection.start_workers(config, study.pair_sizes)
         svm, tuning = tuned.result()
         classifier = selection.classifier(config, self.estimator.set_params(**svm), study.pair_sizes)
-        self._fit(classifier)
+        coresets, exact = self._select(classifier), exact_estimator(self.loss, svm)
+        curves = comparison.start_curves(classifier, coresets, study)
+        with progress.stage("solve", f"Solving with solver={config.solver.name}"):
+            classifier.fit(study.X, study.y, coresets=coresets)
         assert classifier.machine_ is not None
         model = stored.StoredModel.of(study.dataset, study.projection, classifier.machine_)
         predicted = self.background.submit(self._classify, model)
         with progress.stage("baselines", "Comparing with an exact solve, a uniform subset and all the data"):
-            exact = exact_estimator(self.loss, svm)
-            curves = comparison.kl_by_size(classifier, comparison.hardest_pair(classifier, study), study)
-            baselines = {"uniform": comparison.uniform_accuracy(classifier, exact, study)} | all_rows.result()
-            agreement = np.mean(comparison.exact_predictions(classifier, exact, study) == predicted.result())
+            uniform = comparison.uniform_accuracy(coresets, exact, study, config.seed)
+            exactly, kl_by_size = comparison.exact_predictions(coresets, exact, study), curves()
+            agreement = np.mean(exactly == predicted.result())
         solve = config.solver.describe(list(classifier.estimators_.values()))
         metrics = {
             **study.describe(),
             **score(study.truth, predicted.result(), study.classes),
             "seed": config.seed,
-            "baselines": baselines,
+            "baselines": {"uniform": uniform} | all_rows.result(),
             "solver": {"name": config.solver.name, **solve, "agreement": agreement},
-            "coreset": _describe(classifier) | {"kl_by_size": curves},
+            "coreset": _describe(classifier) | {"kl_by_size": kl_by_size},
             "svm": svm,
             "tuning": tuning,
             "warnings": progress.warnings,
@@ -114,8 +115,8 @@ class _Run:
             scores = full_data(self.study, svm, self.loss, self.config.baseline_rows, self.config.seed)
         return {"majority": majority(self.study), **scores}
 
-    def _fit(self, classifier: "CoresetClassifier") -> None:
-        """Build and save the coresets, so that they outlive a failed solve, and then solve."""
+    def _select(self, classifier: CoresetClassifier) -> dict[Pair, Coreset]:
+        """Build the coresets, and save them so that they outlive a failed solve."""
         study, pairs = self.study, len(self.study.pair_sizes)
         what = "a coreset" if pairs == 1 else f"{pairs} coresets"
         with self.progress.stage("coreset", f"Building {what} of up to {classifier.size} points"):
@@ -124,8 +125,7 @@ class _Run:
             file = self.path / (folder.CORESET if pairs == 1 else f"{folder.CORESETS}/pair{number:03d}.npz")
             file.parent.mkdir(exist_ok=True)
             coreset.save(file)
-        with self.progress.stage("solve", f"Solving with solver={self.config.solver.name}"):
-            classifier.fit(study.X, study.y, coresets=coresets)
+        return coresets
 
     def _classify(self, model: stored.StoredModel) -> Any:
         """Return the test rows' classes, save them with the split, and map a scene."""
@@ -141,7 +141,7 @@ class _Run:
 
     def _report(
         self,
-        classifier: "CoresetClassifier",
+        classifier: CoresetClassifier,
         model: stored.StoredModel,
         metrics: Mapping[str, Any],
         saved: Mapping[str, Any],
@@ -154,7 +154,7 @@ class _Run:
         report.write_report(self.path, metrics, saved, boundary, solver.panels(fitted))
 
 
-def _describe(classifier: "CoresetClassifier") -> dict[str, Any]:
+def _describe(classifier: CoresetClassifier) -> dict[str, Any]:
     """Return metrics.json's `coreset`: the largest size, the mean KL, and each pair's own."""
     coresets = classifier.coresets_
     return {

@@ -1,4 +1,4 @@
-"""The part of a run that needs torch: coresets, as its options describe them."""
+"""The classifier that a run's options describe, and the workers that build its coresets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +10,10 @@ from typing import Any
 import joblib
 
 from bayescore.classifier import CoresetClassifier
-from bayescore.models.kernel import KernelModel
+from bayescore.parallel import spread
 from bayescore.workflow import plugins
 from bayescore.workflow.config import Config, PluginOptions, construct
+from bayescore.workflow.imports import preload
 
 PAIR_WORK, PROCESS_WORK = 1000, 15_000  # the fixed costs of a pair and of a process, counted in rows
 
@@ -29,7 +30,7 @@ def classifier(config: Config, estimator: Any, pair_sizes: list[int]) -> Coreset
         shards=config.coreset.shards,
         path=len(pair_sizes) == 1 and config.coreset.size < pair_sizes[0],
         verbose=len(pair_sizes) > 1,
-        n_jobs=config.n_jobs or (-1 if config.scheduler else _worthwhile_jobs(pair_sizes)),
+        n_jobs=_jobs(config, pair_sizes),
         device=config.device,
         random_state=config.seed,
     )
@@ -50,8 +51,19 @@ def workers(scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def _worthwhile_jobs(pair_sizes: list[int]) -> int:
-    """Return how many processes would each save more time than importing torch costs them."""
+def start_workers(config: Config, pair_sizes: list[int]) -> None:
+    """Import torch wherever the coresets will be built. With several workers, that is not here."""
+    count = joblib.effective_n_jobs(_jobs(config, pair_sizes)) if len(pair_sizes) > 1 else 1
+    started = spread([partial(preload, "bayescore.construct.sparse_vi")] * count, count)
+    if count > 1:  # later, the report would import it while the other cores stood idle
+        preload("matplotlib.figure", "matplotlib.backends.backend_agg")
+    list(started)
+
+
+def _jobs(config: Config, pair_sizes: list[int]) -> int:
+    """Return the workers asked for, or as many as each save more time than importing torch costs them."""
+    if config.n_jobs or config.scheduler:
+        return config.n_jobs or -1
     work = sum(PAIR_WORK + rows for rows in pair_sizes)
     return max(1, min(work // PROCESS_WORK, joblib.cpu_count()))
 
@@ -60,6 +72,8 @@ def _plugin(group: str, choice: PluginOptions) -> Any:
     """Return what a group names, with its options: an instance of a class, or a function with them bound."""
     if choice.source is None:
         return None
+    from bayescore.models.kernel import KernelModel
+
     found = plugins.load(choice.source, group)
     if isclass(found) and issubclass(found, KernelModel):  # the classifier builds one for each pair
         if choice.options:

@@ -1,2 +1,2 @@
 # Sparse variational inference: minimises the KL from the coreset's posterior to the full one.
-source: bayescore.construct.sparse_vi:sparse_vi
+source: null  # or your own construction, as FILE.py, FILE.py:NAME or MODULE:NAME

@@ -1,4 +1,2 @@
 # A normal distribution at the posterior's mode.
-source: bayescore.inference.laplace:Laplace
-options:
-  steps: 100  # of Newton's method, at most
+source: null  # or your own posterior, as FILE.py, FILE.py:NAME or MODULE:NAME

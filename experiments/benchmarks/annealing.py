@@ -57,13 +57,15 @@ class Case(NamedTuple):
 
 @cache
 def coreset(pair: tuple[int, int], size: int, components: int, C: float, seed: int = 0) -> Case:
-    """Return the default model's coreset of half of a pair's pixels."""
+    """Return the default model's coreset of half of a pair's pixels, filled up to `size` at weight 1."""
     data = IndianPines(classes=list(pair)).load()
     X, test, y, _ = train_test_split(data.X, data.y, test_size=0.5, stratify=data.y, random_state=seed)
     project, svm = Features(components=components).fit(X), {"C": C, "gamma": 1 / components}
     chosen = CoresetClassifier(SVC(**svm), size=size, random_state=seed).select(project(X), y)[pair]
-    name = f"{set(pair)}, {len(chosen.indices)} points, {components} components, C={C:g}"
-    return Case(name, project(X)[chosen.indices], y[chosen.indices], chosen.weights, project(test), svm)
+    spare = np.setdiff1d(np.arange(len(y)), chosen.indices)[: size - len(chosen)]
+    rows, weights = np.r_[chosen.indices, spare], np.r_[chosen.weights, np.ones(len(spare))]
+    name = f"{set(pair)}, {len(rows)} points, {components} components, C={C:g}"
+    return Case(name, project(X)[rows], y[rows], weights, project(test), svm)
 
 
 def trial(read: Reader, problem: Problem, seconds: float) -> tuple[float, Array]:
@@ -124,7 +126,7 @@ def race(case: Case, penalty: float, weighted: bool) -> Iterator[Row]:
     sweeps = (2, 3, 4, 6, 10, 20, 50, 200)
     ours = [trial(partial(anneal, problem, num_sweeps=count, seed=0), problem, 0.05) for count in sweeps]
     known = min(long.min(), *(energies.min() for _, energies in ours))
-    patience = np.clip(700 * time_to_target(ours, known)[0], 0.3, 3)  # enough for a telling bound
+    patience = np.clip(700 * time_to_target(ours, known)[0], 0.3, 12)  # enough for a telling bound
     for peer, schedules in peers(problem, penalty):
         theirs = [trial(read, problem, patience) for read in schedules]
         best = min([known, *(energies.min() for _, energies in theirs)])

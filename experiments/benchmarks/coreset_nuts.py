@@ -12,8 +12,7 @@ from torch import Tensor
 
 from bayescore import build_coreset, weighted
 from experiments.benchmarks import coreset_problems as problems
-from experiments.benchmarks.coresets import cpu_timed
-from experiments.benchmarks.harness import Row
+from experiments.benchmarks.harness import Row, cpu_timed
 from qsolve.kernels import Array
 
 Model = Callable[..., object]

@@ -6,30 +6,19 @@ seconds on one thread for both sides.
 
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bayescore import build_coreset, models
 from experiments.benchmarks import coreset_peer as peer
 from experiments.benchmarks import coreset_problems as problems
 from experiments.benchmarks.coreset_judge import judge
 from experiments.benchmarks.coreset_problems import LOGISTIC, POISSON, Problem
-from experiments.benchmarks.harness import Row
+from experiments.benchmarks.harness import Row, cpu_timed
 from qsolve.kernels import Kernel
-
-Result = TypeVar("Result")
-
-
-def cpu_timed(work: Callable[[], Result]) -> tuple[float, Result]:
-    with threadpool_limits(1):
-        start = time.process_time()
-        result = work()
-        return time.process_time() - start, result
 
 
 def ours(problem: Problem, size: int, seeds: int, draws: int) -> tuple[float, float, float]:

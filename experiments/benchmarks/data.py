@@ -12,14 +12,13 @@ from bayescore.data.features import Features
 from bayescore.data.rasters import open_raster
 from bayescore.data.sources import IndianPines, SceneFiles, TableFile
 from bayescore.workflow.stored import StoredModel
-from experiments.benchmarks.harness import Row, command, timed
+from experiments.benchmarks.harness import Row, command, peak_of, timed
 from qsolve.kernels import Array, Kernel
 from qsolve.machine import Expansion, KernelMachine
 
 BANDS, POINTS = 100, 56
-PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"  # in KiB
-PREDICT = f"from bayescore.workflow.predict import main; main(); {PEAK}"
-WHOLE_SCENE = f"""
+PREDICT = "from bayescore.workflow.predict import main; main()"
+WHOLE_SCENE = """
 import sys, joblib, rasterio
 pipeline = joblib.load(sys.argv[1])
 with rasterio.open(sys.argv[2]) as file:
@@ -27,7 +26,6 @@ with rasterio.open(sys.argv[2]) as file:
 classes = pipeline.predict(cube.reshape(len(cube), -1).T)
 with rasterio.open(sys.argv[3], "w", **profile) as file:
     file.write(classes.reshape(cube.shape[1:]), 1)
-{PEAK}
 """
 
 
@@ -47,7 +45,7 @@ def _indian_pines() -> Iterator[Row]:
 
     ours = "from bayescore.data.sources import IndianPines; IndianPines().load()"
     theirs = "from tensorly.datasets import load_indian_pines; load_indian_pines()"
-    seconds, other = (timed(partial(_python, code))[0] for code in (ours, theirs))
+    seconds, other = (timed(partial(command, "python", "-c", code))[0] for code in (ours, theirs))
     yield Row("Load, with start-up", "Indian Pines", seconds, "tensorly's loader", other)
 
     X = IndianPines().load().X
@@ -127,14 +125,14 @@ def _scenes(folder: Path, side: int) -> Iterator[Row]:
     machine = KernelMachine.from_pairs(Kernel("rbf", 0.1), svm.classes_, [expansion])
     StoredModel.of(dataset, projection, machine).save(folder / "model.npz")
 
-    script = partial(_python, WHOLE_SCENE, folder / "peer.joblib", files["GeoTIFF"], folder / "peer.tif")
-    other, other_peak = timed(script, 1)
+    script = partial(peak_of, WHOLE_SCENE, folder / "peer.joblib", files["GeoTIFF"], folder / "peer.tif")
+    other, (_, other_peak) = timed(script, 1)
     for kind, path in files.items():
-        seconds, peak = timed(partial(_python, PREDICT, folder, path, folder / "map.tif", "--overwrite"), 1)
+        predict = partial(peak_of, PREDICT, folder, path, folder / "map.tif", "--overwrite")
+        seconds, (_, peak) = timed(predict, 1)
         with open_raster(folder / "map.tif") as ours, open_raster(folder / "peer.tif") as theirs:
             same = (ours.read() == theirs.read()).mean()
-        memory = " against ".join(f"{int(words.split()[-1]) / 1024:,.0f}" for words in (peak, other_peak))
-        quality = f"{memory} MiB; {same:.2%} of pixels agree"
+        quality = f"{peak:,.0f} against {other_peak:,.0f} MiB; {same:.2%} of pixels agree"
         yield Row(f"bayescore-predict, {kind}", size, seconds, "rasterio and scikit-learn", other, quality)
 
 
@@ -170,7 +168,3 @@ def _write_scene(folder: Path, side: int) -> dict[str, Path]:
     with h5py.File(files["MATLAB v7.3"], "w") as file:
         file.create_dataset("cube", data=cube.transpose(0, 2, 1), chunks=True)
     return files
-
-
-def _python(code: str, *arguments: str | Path) -> str:
-    return command("python", "-c", code, *arguments)

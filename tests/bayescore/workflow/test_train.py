@@ -89,13 +89,13 @@ def test_the_saved_files_give_the_reported_figures(main_run):
         ("+split.share=3", "no option split.share"),
         ("data=scene", "data.path needs a value"),
         ("model.source=absent.py", "absent.py, which does not exist"),
-        ("posterior.options.steps=many", "posterior.options.steps must be a valid integer"),
+        ("posterior=svi posterior.options.steps=many", "posterior.options.steps must be a valid integer"),
         ("data.path=a(1).tif", "inner quotes"),
         ("+solver.token=abc123", "Set DWAVE_API_TOKEN"),
     ],
 )
 def test_a_bad_option_gets_a_short_message_and_leaves_nothing(override, cause, tmp_path):
-    message = train(override)
+    message = train(*override.split())
     assert cause in message
     assert len(message) < 200
     assert not list(tmp_path.iterdir())
