@@ -73,7 +73,7 @@ def few_points(seeds: range) -> Iterator[Row]:
         ("digits, odd or even", [(digits, digit % 2)], 1),
         ("breast cancer", [load_breast_cancer(return_X_y=True)], 1),
     ):
-        runs = np.array([[[losses(*p, k, seed) for seed in seeds] for k in (10, 20)] for p in problems])
+        runs = np.array([[[losses(X, y, k, s) for s in seeds] for k in (10, 20)] for X, y in problems])
         cases = runs.mean(axis=2).reshape(-1, 5)
         cases = cases[cases[:, 0] < hardest]
         full, ours, kmeans, seconds, theirs = cases.mean(axis=0)

@@ -1,4 +1,4 @@
-"""`bayescore-train` and `bayescore-report`, start-up included, beside the imports that a script would need."""
+"""`bayescore-train` and `bayescore-report`, start-up included, beside the imports that a script needs."""
 
 import json
 import shlex
