@@ -9,6 +9,7 @@ from bayescore.inference.sampling import Selection
 from qsolve.kernels import Array
 
 DEPENDENT = 1e-13  # a column with less of its square outside the chosen ones' span adds only rounding
+FAINT = 1e-3  # a column below this share of the mean length would need a weight too large to solve with
 SOLVED = 1e-16  # a squared error at which there is nothing left to gain
 FINALISTS = 12  # the best-scoring columns, checked for the weights that they would drive to 0
 ONE_BY_ONE = 128  # up to this size every addition scores every column; then they come in batches
@@ -126,7 +127,7 @@ class Pursuit:
 def sparse_nnls(A: Array, b: Array, size: int, random: np.random.Generator) -> Selection:
     """Return at most `size` columns of A, (k, n), and positive weights, whose sum is close to b, (k,)."""
     norms = np.linalg.norm(A, axis=0)
-    columns = np.flatnonzero(norms > 1e-14 * norms.max())
+    columns = np.flatnonzero(norms > FAINT * norms.mean())
     A = np.ascontiguousarray(A[:, columns] / norms[columns])
     surplus = int(np.clip(size // 2, 4, 16))
     pursuit = Pursuit(A, b, min(size, ONE_BY_ONE) + surplus)

@@ -26,7 +26,7 @@ PRUNED = 0.15  # the share of rows dropped between two Newton steps
 
 def rows_needed(size: int) -> int:
     """Return how many rows of the data are worth showing to `grow`."""
-    return max(12_000, 60 * size)
+    return min(max(12_000, 60 * size), 40_000)
 
 
 class Search:
@@ -100,12 +100,13 @@ class Search:
         return self.narrow(settle(fit, self.energy, self.limits, WIDTH, steps=6), size)
 
     def exchange(self, fit: Fit, size: int) -> Fit:
-        """Return the best fit met on a walk whose batches shrink from 70% of `size` to 10%.
+        """Return the best fit met on a walk whose batches shrink from up to 70% of `size` to 10%.
 
         Early on, limits that few rows touch are tightened. That costs little energy, and the weights
         then lean less on the likelihood's tails, where a smoothed hinge and an exact one differ.
         """
-        best, shares = fit, np.geomspace(0.7, 0.1, min(EXCHANGES, round(EXCHANGES * LARGE / size)))
+        effort = min(1, LARGE / size)
+        best, shares = fit, np.geomspace(0.7 * effort**0.5, 0.1, max(4, round(EXCHANGES * effort)))
         for turn, share in enumerate(shares):
             wider = self.widen(fit, math.ceil((1 + share) * size) - len(fit.a), steps=2)
             if len(wider.a) <= size and not _gains(wider, fit):

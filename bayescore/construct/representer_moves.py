@@ -9,6 +9,7 @@ from torch import Tensor
 from bayescore.construct.representer_fit import SKETCH, Energy, Fit, steady, thin
 
 BLOCK = 2**20  # covariances held at once
+POOL = 400  # candidates scored in one addition
 REACH = 0.5  # how far beyond its limit a candidate's predictor may be
 SPRING = 0.1  # holds a row at its limit while candidates are scored: a share of all rows' curvature
 
@@ -26,9 +27,9 @@ def add(fit: Fit, energy: Energy, limits: Tensor, appeal: Tensor, count: int, wi
     pulls, curvature = energy.slopes(f, width)
     pulls = pulls.index_add(0, fit.rows, -fit.price * fit.sign)
     curvature = curvature.index_add(0, fit.rows, (fit.price > 0) * (SPRING * curvature.sum()))
-    near = (limits[0] - f > -REACH) | (limits[1] + f > -REACH)
-    appeal = (appeal * near).index_fill_(0, fit.rows, 0)
-    pool = appeal.topk(min(int(appeal.count_nonzero()), max(640, 3 * count))).indices
+    may_rise, may_fall = limits[0] - f > -REACH, limits[1] + f > -REACH
+    appeal = (appeal * (may_rise | may_fall)).index_fill_(0, fit.rows, 0)
+    pool = appeal.topk(min(int(appeal.count_nonzero()), max(POOL, 3 * count))).indices
     if not len(pool):
         return fit
 
@@ -37,12 +38,6 @@ def add(fit: Fit, energy: Energy, limits: Tensor, appeal: Tensor, count: int, wi
     blocks = torch.cat([fit.rows, pool]).split(max(1, BLOCK // max(len(pulling), 1)))
     slope = torch.cat([f[rows] - gram(X[rows], sources) @ pulls for rows in blocks])
     unsettled, slope = slope.split([len(fit.a), len(pool)])
-    sign = -slope.sign()
-    limit = limits[(sign < 0).long(), pool]
-    useful = (limit - sign * f[pool] > -REACH).nonzero()[:, 0]
-    pool, slope, sign, limit = pool[useful], slope[useful], sign[useful], limit[useful]
-    if not len(pool):
-        return fit
 
     curved, curvature = thin(curvature, max(512, SKETCH * (len(fit.a) + count) // 2))
     new, old = gram(X[pool], X[curved]).mul_(curvature.sqrt()), fit.columns[:, curved].mul_(curvature.sqrt())
@@ -50,8 +45,10 @@ def add(fit: Fit, energy: Energy, limits: Tensor, appeal: Tensor, count: int, wi
     L = torch.linalg.cholesky(steady(torch.addmm(fit.gram, old, old.T)))
     stacked = torch.column_stack([torch.addmm(cross, old, new.T), cross, unsettled])
     c, v, e = torch.linalg.solve_triangular(L, stacked, upper=False).split([len(pool), len(pool), 1], dim=1)
-    room = limit - sign * (f[pool] - e[:, 0] @ v)
-    chosen = _greedy(own, new, c, v, slope - e[:, 0] @ c, sign, room, appeal[pool], count)
+    slope = slope - e[:, 0] @ c  # once the fitted rows settle; before, the bias alone can decide every sign
+    sign = torch.where(may_rise[pool] & (~may_fall[pool] | (slope < 0)), 1, -1).to(f)
+    room = limits[(sign < 0).long(), pool] - sign * (f[pool] - e[:, 0] @ v)
+    chosen = _greedy(own, new, c, v, slope, sign, room, appeal[pool], count)
 
     rows = torch.cat([fit.rows, pool[chosen]])
     columns = torch.cat([fit.columns, gram(X[pool[chosen]], X)])

@@ -29,20 +29,24 @@ LARGEST = MOST_DRAWS // 4  # the most weights that are fitted together
 
 def sparse_vi(full: Reference, sizes: Sequence[int], seed: int) -> Iterator[Selection]:
     """Yield the best coreset found at each size."""
-    target = full.target
-    kernel = isinstance(target, LinearTarget) and isinstance(target.model, KernelModel)
-    sharp = sizes[-1] < target.dim and (kernel or not full.proposal.usable)
-    if sharp and (path := _by_modes(full, sizes, seed)):
+    joint = [size for size in sizes if size <= LARGEST]
+    if joint and _too_few(full, joint[-1]) and (path := _by_modes(full, joint, seed)):
         yield from path
-        return
-    draws = 0
-    for size in sizes:
-        if size > LARGEST:
-            yield _in_parts(full, size, seed)
-            continue
-        if draws != (draws := draws_needed(target, size)):
-            tangent = around_full(full, draws, np.random.default_rng([seed, 4]))
-        yield _best(full, tangent, size, seed)
+    else:
+        draws = 0
+        for size in joint:
+            if draws != (draws := draws_needed(full.target, size)):
+                tangent = around_full(full, draws, np.random.default_rng([seed, 4]))
+            yield _best(full, tangent, size, seed)
+    yield from (_in_parts(full, size, seed) for size in sizes[len(joint) :])
+
+
+def _too_few(full: Reference, size: int) -> bool:
+    """Tell whether `size` rows can keep only the full posterior's mode."""
+    target = full.target
+    if isinstance(target, LinearTarget) and isinstance(target.model, KernelModel):
+        return size < target.dim or target.model.truncated
+    return size < target.dim and not full.proposal.usable
 
 
 def _best(full: Reference, tangent: Tangent, size: int, seed: int) -> Selection:

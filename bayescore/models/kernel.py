@@ -24,6 +24,9 @@ class KernelModel(LinearModel, ABC):
         X: The rows, (n, d), among which the pivots are chosen.
         C: The SVM's cost of an error.
         rank: The most features that phi may have.
+
+    Attributes:
+        truncated: Whether `rank` cut phi short, so that the kernel has more parameters than theta.
     """
 
     def __init__(self, X: ArrayLike, kernel: Kernel, C: float, rank: int = 512) -> None:
@@ -35,7 +38,7 @@ class KernelModel(LinearModel, ABC):
         if not np.isfinite(gram).all():
             raise ValueError("The kernel is NaN or infinite on X. Remove such rows, or scale the features.")
         factor, order, found, _ = lapack.dpstrf(gram, tol=TOLERANCE * gram.diagonal().max(), lower=True)
-        rank = min(rank, found)
+        self.truncated, rank = rank < found, min(rank, found)
         self.kernel, self.C = kernel, float(C)
         self.pivots = torch.from_numpy(sample[order[:rank] - 1])
         self.factor = torch.from_numpy(np.tril(factor[:rank, :rank]))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,9 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
-from bayescore.construct.representer import grow
-from bayescore.construct.representer_fit import constrained_step, thin
+from bayescore.construct.representer import Search, grow
+from bayescore.construct.representer_fit import Energy, Fit, constrained_step, thin
+from bayescore.construct.representer_moves import add
 from bayescore.data.features import Features
 from bayescore.data.sources import IndianPines
 from bayescore.models import BayesianLeastSquaresSVM, BayesianSVM
@@ -48,6 +51,16 @@ def test_a_central_row_that_is_chosen_first_does_not_stall_the_search():
     ((chosen, weights),) = grown(BayesianSVM(rows, Kernel(gamma=0.01), C=70), 56, rows, labels)
     assert len(chosen) > 50
     assert SVC(C=70, gamma=0.01).fit(rows[chosen], labels[chosen], weights).score(unseen, truth) > 0.94
+
+
+def test_a_batch_draws_on_both_classes_though_the_bias_has_not_settled():
+    model = BayesianSVM(X, KERNEL, C=10)
+    energy = Energy(model, torch.tensor(X), torch.tensor(y).double(), torch.ones(400).double())
+    search, none = Search(energy, 0), energy.weights[:0]
+    fit = search.widen(Fit(none.long(), none, energy.weights[None][:0], none.view(0, 0), none, none), 20, 3)
+    shifted = replace(fit, a=fit.a + 0.02 * (fit.sign > 0) / (fit.sign > 0).sum())
+    wider = add(shifted, energy, search.limits, energy.weights, 20, 0.3)
+    assert set(wider.sign[len(fit.a) :].tolist()) == {-1, 1}
 
 
 @settings(max_examples=20)
