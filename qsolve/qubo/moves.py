@@ -12,16 +12,24 @@ from scipy.sparse import csr_array
 from qsolve.kernels import Array
 
 NEIGHBOURS = 12
+PROBED = 130  # rows that show whether a kernel's rank is low
 
 
-def moves(curvature: Array) -> csr_array:
+def neighbours_for(gram: Array) -> int:
+    """Return how many rows offset each move. A kernel of low rank r has flat valleys that take r + 1."""
+    probe = gram[:PROBED, :PROBED]
+    rank = int(np.linalg.matrix_rank(probe, hermitian=True))
+    return max(NEIGHBOURS, rank + 4) if 2 * rank < len(probe) else NEIGHBOURS
+
+
+def moves(curvature: Array, neighbours: int) -> csr_array:
     """Return a basis, (m − 1, m), of the changes that sum to zero, from a definite matrix, (m, m).
 
-    Rows are ranked by how freely they move. Each but the first is offset by a few freer ones.
+    Rows are ranked by how freely they move. Each but the first is offset by up to `neighbours` freer ones.
     """
     m = len(curvature)
     order = np.argsort(curvature.diagonal(), kind="stable")
-    rows, shares = _offsets(curvature[order].take(order, axis=1), NEIGHBOURS)
+    rows, shares = _offsets(curvature[order].take(order, axis=1), neighbours)
     starts = np.arange(m) * rows.shape[1]
     return csr_array((shares.ravel(), order[rows].ravel(), starts), shape=(m - 1, m))
 

@@ -6,10 +6,11 @@ the step's direction; only its length is computed here.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from qsolve.kernels import Array
 from qsolve.qubo.dual import Dual
-from qsolve.qubo.moves import moves
+from qsolve.qubo.moves import moves, neighbours_for
 from qsolve.qubo.problem import Problem
 from qsolve.qubo.sampling import Reads, Source
 
@@ -37,14 +38,14 @@ def refine(
     room = np.array([y * beta, upper - y * beta])  # to each bound, (2, m)
     gradient = gram @ beta - y
     prices = (room[0] * (np.abs(gradient - gradient.mean()) + 1e-3)).mean() / room  # the bounds' multipliers
-    sets = working_sets(len(y), bits, capacity)
+    sets, neighbours = working_sets(len(y), bits, capacity), neighbours_for(gram)
     best, gaps, shrink = beta, [], FASTEST_SHRINK
     for _ in range(max_rounds):
         barrier = (prices * room).mean()
         target = max(shrink * barrier, 1e-15 * room[0].mean())
         curvature = gram + np.diag((prices / room).sum(axis=0) + 1e-12 * gram.diagonal())
         slope = gram @ beta - y - (sides * target / room).sum(axis=0)
-        step = _sampled_step(curvature, slope, source, bits, sets)
+        step = _sampled_step(curvature, slope, moves(curvature, neighbours), source, bits, sets)
         change = sides * step / room
         length = TO_BOUND / max(-change.min(), TO_BOUND)
         prices = np.maximum(target / room - prices * change, PRICE_FLOOR * prices)
@@ -59,9 +60,10 @@ def refine(
     return best, gaps
 
 
-def _sampled_step(curvature: Array, slope: Array, source: Source, bits: int, sets: list[Array]) -> Array:
-    """Return a step, (m,), that sums to zero and lowers ½ stepᵀ·curvature·step + slopeᵀstep."""
-    basis = moves(curvature)
+def _sampled_step(
+    curvature: Array, slope: Array, basis: csr_array, source: Source, bits: int, sets: list[Array]
+) -> Array:
+    """Return a mix of the basis's moves, (m,), that lowers ½ stepᵀ·curvature·step + slopeᵀstep."""
     quadratic = basis @ (basis @ curvature).T
     scale = np.abs(quadratic.diagonal()) ** -0.5  # rounding can turn a flat move's curvature negative
     quadratic *= np.outer(scale, scale)

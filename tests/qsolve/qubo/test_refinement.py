@@ -51,6 +51,12 @@ def test_the_local_annealer_reaches_libsvm(rows, features, C):
     assert case.agreement(case.fit()) >= 0.995
 
 
+def test_a_linear_kernel_with_more_features_than_the_usual_neighbours_converges():
+    case = overlapping(150, 25, kernel="linear", C=0.3)
+    model = case.fit()
+    assert model.n_iter_ < 40 and case.agreement(model) >= 0.995
+
+
 def test_neal_reaches_libsvm_and_random_samples_do_not():
     case = overlapping(56)
     model = case.fit(sampler=neal.SimulatedAnnealingSampler())
@@ -85,7 +91,7 @@ def test_control_noise_costs_little():
 @given(st.integers(2, 40), st.integers(0, 999))
 def test_moves_are_a_sparse_basis_of_the_changes_that_keep_the_sum(rows, seed):
     case = overlapping(rows, 2, seed)
-    basis = moves(Kernel()(case.X) + np.diag(1e-3 / case.weights)).toarray()
+    basis = moves(Kernel()(case.X) + np.diag(1e-3 / case.weights), NEIGHBOURS).toarray()
     np.testing.assert_allclose(basis.sum(axis=1), 0, atol=1e-10)
     assert np.linalg.matrix_rank(basis) == rows - 1
     assert np.count_nonzero(basis, axis=1).max() <= NEIGHBOURS + 1
