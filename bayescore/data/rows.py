@@ -26,6 +26,7 @@ IDENTIFIER = re.compile(
 )
 WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,14})(\.0*|,00?)?|[+-]?\d\.\d+[eE]\+?0\d")
 LABEL_NAMES = ("class", "classes", "label", "labels", "target")
+CODE_LENGTH = 2  # as in the genotypes AA, Aa and aa
 NO_LABEL = {"NA", "N/A", "#N/A", "NaN", "nan", "?", "-"}  # only among labels that are otherwise numbers
 
 
@@ -52,8 +53,10 @@ def labelled_rows(
     named = [place for place in others if names[place].casefold() in LABEL_NAMES]
     guess = named[0] if len(named) == 1 else others[-1]
     target = guess if labels is None else table.find([labels])[0]
-    found, codes = _labels(table.columns[target])
+    found, codes, respelt = _labels(table.columns[target])
     notes = [f"The labels are taken from the column {names[target]!r}."] if labels is None else []
+    if respelt:
+        notes.append(f"Labels counted with the same word in another letter case: {listing(respelt)}.")
     if labels is None and len(found) > max(10, len(table) / 2):
         raise ValueError(
             f"Column {names[target]!r} of {table.name} has {len(found):,} values in {len(table):,} rows, "
@@ -100,7 +103,7 @@ def labelled_rows(
         dropped["classes without data"] = len(lost)
         notes.append(f"Whole classes left out for lack of data: {len(lost)} ({listing(lost)}).")
     if alike := repeated([str(label).casefold() for label in kept]):
-        notes.append(f"Labels that differ only in letter case count as different classes: {listing(alike)}.")
+        notes.append(f"Short codes that differ only in letter case are different classes: {listing(alike)}.")
     return Dataset(
         table.name,
         X if rows.all() else X[rows],
@@ -136,12 +139,15 @@ def matching_rows(table: Table, layout: Columns) -> Array:
     return np.stack([numbers.values for numbers in features]).T
 
 
-def _labels(cells: Cells) -> tuple[list[Label], Array]:
-    """Return the sorted labels, as whole numbers if all are, and each row's place among them or −1."""
+def _labels(cells: Cells) -> tuple[list[Label], Array, list[str]]:
+    """Return the sorted labels, as whole numbers if all are; each row's place among them, or −1; and the
+    spellings that gave way to a commoner letter case.
+    """
     if not is_text(cells):
         cells = pc.if_else(pc.is_null(cells, nan_is_null=True), None, cells).cast(pa.string()).fill_null("")
-    distinct = cells.unique()
-    words = [tidy(word) for word in distinct.to_pylist()]
+    distinct, counts = cells.value_counts().flatten()
+    written = [tidy(word) for word in distinct.to_pylist()]
+    words = _in_one_case(written, counts.to_pylist())
     numbers = {word: float(word.replace(",", ".")) for word in words if WHOLE.fullmatch(word)}
     whole = {word: int(number) for word, number in numbers.items() if number.is_integer()}
     absent = {""} | (NO_LABEL if len(whole) > 1 else set())
@@ -151,7 +157,15 @@ def _labels(cells: Cells) -> tuple[list[Label], Array]:
     found = sorted({label for label in labels if label is not None})
     ranks = {label: rank for rank, label in enumerate(found)}
     codes = np.array([-1 if label is None else ranks[label] for label in labels])
-    return found, codes[pc.index_in(cells, distinct).to_numpy()]
+    return found, codes[pc.index_in(cells, distinct).to_numpy()], sorted(set(written) - set(words))
+
+
+def _in_one_case(words: list[str], counts: list[int]) -> list[str]:
+    """Give each word its commonest letter case, unless all are codes so short that case may matter."""
+    if max(map(len, words)) <= CODE_LENGTH:
+        return words
+    usual = {word.casefold(): word for _, word in sorted(zip(counts, words, strict=True))}
+    return [usual[word.casefold()] for word in words]
 
 
 def _check_first_row(table: Table, found: list[Label], codes: Array) -> None:

@@ -253,3 +253,13 @@ def test_parquet_from_pandas_with_its_index_dates_and_lists(tmp_path):
 def test_a_file_of_another_format_than_its_name_says_is_refused(load, name):
     with pytest.raises(ValueError, match="cannot be read as"):
         load(CLEAN, name)
+
+
+def test_letter_case_does_not_split_a_class_but_tells_short_codes_apart(load):
+    def labelled(labels):
+        return load("x,kind\n" + "".join(f"{row}.5,{label}\n" for row, label in enumerate(labels)))
+
+    data = labelled(["Oak", "oak", "Oak", "no", "NO ", "no"])
+    assert data.y.tolist() == ["Oak", "Oak", "Oak", "no", "no", "no"]
+    assert any("letter case: 'NO', 'oak'" in note for note in data.notes)
+    assert labelled(["AA", "Aa", "aa", "AA"]).y.tolist() == ["AA", "Aa", "aa", "AA"]
