@@ -1,0 +1,59 @@
+"""The manual's Python runs, its commands' options exist, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.bayescore.workflow.commands import metrics_of, table, train
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+COMMANDS = [
+    options
+    for page in PAGES
+    for block in blocks(page, "sh")
+    for options in re.findall(r"(?:bayescore-train|experiments/train.py) (.*)", block.replace("\\\n", ""))
+]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda page: page.name)
+def test_a_pages_python_runs_and_its_assertions_hold(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = {}
+    if page.name == "formats.md":
+        metrics_of(tmp_path / "run", *table(tmp_path / "rows.csv"), "solver=exact")
+        given["X"] = np.zeros((2, 3))
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    runpy.run_path("page.py", given)
+
+
+@pytest.mark.parametrize("options", COMMANDS)
+def test_a_commands_options_exist(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = shlex.split(options, comments=True)
+    if "-m" in words:
+        words = [word.split(",")[0] for word in words if word != "-m"]
+    assert train(*words, "--cfg", "job") is None
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.is_file()
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
