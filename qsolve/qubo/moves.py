@@ -17,9 +17,10 @@ PROBED = 130  # rows that show whether a kernel's rank is low
 
 def neighbours_for(gram: Array) -> int:
     """Return how many rows offset each move. A kernel of low rank r has flat valleys that take r + 1."""
-    probe = gram[:PROBED, :PROBED]
-    rank = int(np.linalg.matrix_rank(probe, hermitian=True))
-    return max(NEIGHBOURS, rank + 4) if 2 * rank < len(probe) else NEIGHBOURS
+    spectrum = np.linalg.eigvalsh(gram[:PROBED, :PROBED])
+    real = spectrum[spectrum > 1e-12 * spectrum[-1]]
+    sudden = 0 < len(real) < len(spectrum) and real[0] > 1e-8 * real[-1]  # an RBF kernel's fades instead
+    return max(NEIGHBOURS, len(real) + 4) if sudden else NEIGHBOURS
 
 
 def moves(curvature: Array, neighbours: int) -> csr_array:

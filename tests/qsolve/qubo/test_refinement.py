@@ -51,8 +51,9 @@ def test_the_local_annealer_reaches_libsvm(rows, features, C):
     assert case.agreement(case.fit()) >= 0.995
 
 
-def test_a_linear_kernel_with_more_features_than_the_usual_neighbours_converges():
-    case = overlapping(150, 25, kernel="linear", C=0.3)
+@pytest.mark.parametrize(("rows", "features"), [(150, 25), (56, 40)])
+def test_a_linear_kernel_with_more_features_than_the_usual_neighbours_converges(rows, features):
+    case = overlapping(rows, features, kernel="linear", C=0.3)
     model = case.fit()
     assert model.n_iter_ < 40 and case.agreement(model) >= 0.995
 
