@@ -157,8 +157,7 @@ def grow(
     The smaller ones are pruned from the last. The list is empty if no row moves the prior's mean.
     """
     search = Search(Energy(model, X, y.to(weights), weights), seed)
-    none = weights[:0]
-    fit = search.expand(Fit(none.long(), none, weights[None][:0], none.view(0, 0), none, none), size)
+    fit = search.expand(Fit.empty(search.energy), size)
     fits = [search.top_up(search.exchange(fit, size), size) if len(fit.a) else fit]
     for fewer in reversed(smaller):
         fits.append(search.narrow(fits[-1], fewer))

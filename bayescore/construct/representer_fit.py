@@ -80,6 +80,12 @@ class Fit:
     price: Tensor
     energy: float = np.inf
 
+    @classmethod
+    def empty(cls, energy: Energy) -> "Fit":
+        """Return the fit of no rows, whose mode is the prior's mean."""
+        none = energy.weights[:0]
+        return cls(none.long(), none, energy.weights[None][:0], none.view(0, 0), none, none)
+
     def keep(self, kept: Tensor) -> "Fit":
         """Return the fit of the rows at positions `kept`, whose energy is not known yet."""
         gram = self.gram[kept][:, kept]

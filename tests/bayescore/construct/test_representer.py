@@ -56,8 +56,8 @@ def test_a_central_row_that_is_chosen_first_does_not_stall_the_search():
 def test_a_batch_draws_on_both_classes_though_the_bias_has_not_settled():
     model = BayesianSVM(X, KERNEL, C=10)
     energy = Energy(model, torch.tensor(X), torch.tensor(y).double(), torch.ones(400).double())
-    search, none = Search(energy, 0), energy.weights[:0]
-    fit = search.widen(Fit(none.long(), none, energy.weights[None][:0], none.view(0, 0), none, none), 20, 3)
+    search = Search(energy, 0)
+    fit = search.widen(Fit.empty(energy), 20, 3)
     shifted = replace(fit, a=fit.a + 0.02 * (fit.sign > 0) / (fit.sign > 0).sum())
     wider = add(shifted, energy, search.limits, energy.weights, 20, 0.3)
     assert set(wider.sign[len(fit.a) :].tolist()) == {-1, 1}
